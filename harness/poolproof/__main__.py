@@ -1,0 +1,5 @@
+import sys
+
+from poolproof.cli import main
+
+sys.exit(main())

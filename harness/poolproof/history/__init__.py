@@ -1,0 +1,1 @@
+"""The events, findings and results that everything else speaks in. Depends on nothing."""

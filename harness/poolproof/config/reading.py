@@ -1,0 +1,67 @@
+"""From a file to a Config, or to a message that names the file, the key and the cause."""
+
+import tomllib
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from poolproof.config import references
+from poolproof.config.settings import Config
+from poolproof.errors import SetupError
+
+MAX_BYTES = 10_000_000
+M = TypeVar("M", bound=BaseModel)
+
+
+def read_config(path: Path) -> Config:
+    if path.is_dir():
+        path /= "poolproof.toml"
+    config = validate(Config, read_toml(path), path)
+    config._path = path
+    _refuse(path, references.problems(config))
+    return config
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise SetupError(f"{path}: larger than {MAX_BYTES // 1_000_000} MB")
+        return tomllib.loads(path.read_text("utf-8-sig"))
+    except FileNotFoundError:
+        raise SetupError(f"{path}: no such file; `poolproof init` writes one") from None
+    except OSError as error:
+        raise SetupError(f"{path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise SetupError(f"{path}: not UTF-8; save it as UTF-8") from None
+    except (ValueError, RecursionError) as error:
+        raise SetupError(f"{path}: not valid TOML: {error}") from None
+
+
+def validate(model: type[M], table: Any, path: Path) -> M:
+    try:
+        return model.model_validate(table)
+    except ValidationError as error:
+        raise SetupError(_message(path, map(_explain, error.errors()))) from None
+
+
+def _explain(error: ErrorDetails) -> tuple[str, str]:
+    location = [*error["loc"], *([error["ctx"]["key"]] if error["type"] == "unknown_key" else [])]
+    key = "".join(f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in location)
+    cause = {
+        "missing": "is required",
+        "model_type": "should be a table",
+        "dict_type": "should be a table",
+    }.get(error["type"], error["msg"].removeprefix("Value error, ").removeprefix("Input "))
+    return key.removeprefix(".").removesuffix(".[key]"), cause
+
+
+def _message(path: Path, problems: Iterable[tuple[str, str]]) -> str:
+    return "\n".join(f"{path}: {key}: {cause}" for key, cause in problems)
+
+
+def _refuse(path: Path, problems: Iterable[tuple[str, str]]) -> None:
+    if message := _message(path, problems):
+        raise SetupError(message)

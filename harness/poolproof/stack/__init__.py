@@ -1,0 +1,1 @@
+"""Start and stop PostgreSQL, Toxiproxy, PgBouncer and the service, leaving nothing behind."""

@@ -1,0 +1,1 @@
+"""A result, shown: on the terminal and as JSON, JUnit, Markdown and HTML."""

@@ -8,9 +8,15 @@ import pytest_asyncio
 from poolproof.stack.stack import open_stack
 
 
+def pytest_configure():
+    # So that the backend "auto" is local, and no test reaches the developer's own engine.
+    if "POOLPROOF_TEST_BACKEND" not in os.environ:
+        os.environ["DOCKER_HOST"] = f"unix://{os.path.dirname(__file__)}/no-engine.sock"
+
+
 @pytest_asyncio.fixture(scope="session", loop_scope="session")
 async def stack():
-    async with open_stack(backend="local") as opened:
+    async with open_stack(backend=os.environ.get("POOLPROOF_TEST_BACKEND", "local")) as opened:
         yield opened
 
 
@@ -22,10 +28,10 @@ async def database(stack):
 
 
 def _forbid_skip(report):
-    if os.environ.get("POOLPROOF_NO_SKIPS") == "1" and report.skipped:
-        if not hasattr(report, "wasxfail"):
-            report.outcome = "failed"
-            report.longrepr = f"POOLPROOF_NO_SKIPS=1 allows no skip. {report.longrepr[2]}"
+    skipped = report.skipped and not hasattr(report, "wasxfail")
+    if skipped and os.environ.get("POOLPROOF_NO_SKIPS") == "1":
+        report.outcome = "failed"
+        report.longrepr = f"POOLPROOF_NO_SKIPS=1 allows no skip. {report.longrepr[2]}"
     return report
 
 

@@ -6,6 +6,7 @@ Use one as a decorator, as `pytestmark`, or in `pytest.param(..., marks=...)`.
 import pytest
 
 from poolproof.stack.programs import find
+from support import engine
 
 
 def needs(*programs):
@@ -15,3 +16,4 @@ def needs(*programs):
 
 needs_toxiproxy = needs("toxiproxy-server")
 needs_pgbouncer = needs("pgbouncer")
+needs_docker = engine.needs_docker

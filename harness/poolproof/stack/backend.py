@@ -11,6 +11,8 @@ from poolproof.stack.address import Address
 T = TypeVar("T")
 START_LIMIT = 60.0
 ANSWER_LIMIT = 5.0
+DEFAULT_POSTGRES = "17"  # when one has to be downloaded
+OLDEST_POSTGRES = 14
 
 
 class Server(Protocol):
@@ -31,6 +33,7 @@ class Cluster(Server, Protocol):
         """Feed a script to `PSQL`, and return its exit code and last lines."""
 
 
+INITDB = ["--auth=scram-sha-256", "--encoding=UTF8", "--wal-segsize=1", "--no-sync"]
 # Rows go to /dev/null so that the output is only errors.
 PSQL = ["psql", "-X", "-q", "-w", "-v", "ON_ERROR_STOP=1", "-o", "/dev/null", "-f", "-"]
 

@@ -46,6 +46,7 @@ class Keeper:
 
     def close(self) -> None:
         """Clean up now, and wait until that is done."""
+        self._tell(None, "end", None)  # a fork of this process may hold the pipe open
         with self._lock, suppress(BrokenPipeError):
             self._pipe.close()
         self._child.wait()

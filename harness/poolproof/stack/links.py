@@ -140,7 +140,9 @@ class Link:
     async def partition(self) -> AsyncIterator[None]:
         """Drop the link's connections, and refuse new ones for the length of the block."""
         proxy = self._proxy
-        async with self._changed("a partition", lambda _: proxy.disable(), lambda _: proxy.enable()):
+        async with self._changed(
+            "a partition", lambda _: proxy.disable(), lambda _: proxy.enable()
+        ):
             yield
 
     async def close(self) -> None:

@@ -14,11 +14,9 @@ from typing import Self
 from poolproof.errors import HarnessError, SetupError
 from poolproof.stack import programs, scram, sweeper
 from poolproof.stack.address import Address
-from poolproof.stack.backend import PSQL, START_LIMIT, failure
+from poolproof.stack.backend import INITDB, PSQL, START_LIMIT, failure
 from poolproof.stack.keeper import Keeper
 from poolproof.stack.process import Process
-
-INITDB = ["--username=postgres", "--auth=scram-sha-256", "--encoding=UTF8", "--wal-segsize=1"]
 
 
 class LocalServer:
@@ -123,7 +121,7 @@ async def _initialise(keeper: Keeper, binaries: Path, locale: str, cached: Path)
     password = scram.new_password()
     (scratch / "verifier").write_text(scram.verifier(password, 1))
     (scratch / "verifier").chmod(0o644)
-    argv = [str(binaries / "initdb"), *INITDB, f"--locale={locale}", "--no-sync"]
+    argv = [str(binaries / "initdb"), *INITDB, f"--locale={locale}", "--username=postgres"]
     argv += [f"--pwfile={scratch}/verifier", f"--pgdata={scratch}/data"]
     code, said = await programs.run(keeper, argv, account=programs.server_account())
     if code:

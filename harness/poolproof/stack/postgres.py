@@ -39,7 +39,7 @@ OWN_SESSION = {
     "idle_session_timeout": "0",
     "default_transaction_read_only": "off",
 }
-# The least that RFC 7677 allows. lib/pq and older pgjdbc refuse a cheaper login.
+# The least that RFC 7677 recommends. Some drivers, such as lib/pq, refuse a small count.
 SERVICE_ITERATIONS = 4096
 UNREACHABLE = (OSError, asyncpg.PostgresError, asyncpg.InterfaceError)
 
@@ -63,6 +63,7 @@ class Postgres:
     async def start(
         cls, backend: Backend, port: int, locale: str, settings: Mapping[str, str]
     ) -> Self:
+        settings = {name.lower(): value for name, value in settings.items()}
         fixed = {"listen_addresses": backend.bind, "port": str(port)}
         if taken := sorted(fixed.keys() & settings.keys()):
             raise SetupError(f"the PostgreSQL setting {taken[0]} is poolproof's to choose")

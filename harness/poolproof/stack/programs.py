@@ -11,11 +11,10 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 
 from poolproof.errors import SetupError
+from poolproof.stack.backend import DEFAULT_POSTGRES, OLDEST_POSTGRES
 from poolproof.stack.keeper import Keeper
 from poolproof.stack.process import Account, Process
 
-FETCHED_POSTGRES = "17"
-OLDEST_POSTGRES = 14
 POSTGRES_FOLDERS = (
     "/usr/lib/postgresql/*/bin",
     "/usr/pgsql-*/bin",
@@ -97,13 +96,13 @@ async def find_postgres(keeper: Keeper, version: str | None) -> Path:
         usable = code == 0 and major.isdigit() and int(major) >= OLDEST_POSTGRES
         if usable and version in (None, major, number):
             return folder
-    version = version or FETCHED_POSTGRES
+    version = version or DEFAULT_POSTGRES
     advice = f"Install PostgreSQL {version} and put its bin folder on PATH, or start Docker."
     return await fetch(keeper, "postgresql", version, advice)
 
 
 def _installed_postgres() -> Iterator[Path]:
-    on_path = [Path(folder, "initdb") for folder in os.get_exec_path()]
+    on_path = [os.path.join(folder, "initdb") for folder in os.get_exec_path()]
     usual = [p for f in POSTGRES_FOLDERS for p in sorted(glob.glob(f"{f}/initdb"), reverse=True)]
     for folder in dict.fromkeys(Path(p).resolve().parent for p in (*on_path, *usual)):
         complete = all(os.path.exists(folder / name) for name in ("initdb", "postgres", "psql"))

@@ -7,15 +7,16 @@ from contextlib import ExitStack, asynccontextmanager
 from typing import Literal
 
 from poolproof.errors import HarnessError, SetupError
+from poolproof.stack import docker_engine
 from poolproof.stack.address import Address
-from poolproof.stack.backend import Backend
+from poolproof.stack.backend import DEFAULT_POSTGRES, OLDEST_POSTGRES, Backend
+from poolproof.stack.containers import DockerBackend
 from poolproof.stack.keeper import Keeper
 from poolproof.stack.links import Link, Toxiproxy
 from poolproof.stack.local import LocalBackend
 from poolproof.stack.pooler import Mode, Pooler
 from poolproof.stack.ports import reserve_port
 from poolproof.stack.postgres import Postgres
-from poolproof.stack.programs import OLDEST_POSTGRES
 
 BackendName = Literal["auto", "docker", "local"]
 
@@ -73,15 +74,17 @@ async def open_stack(
     with ExitStack() as held, Keeper() as keeper:
         try:
             try:
-                chosen = await _choose(keeper, backend, version, images)
+                chosen, remark = await _choose(keeper, backend, version, images)
                 port = held.enter_context(reserve_port())
                 postgres = await Postgres.start(chosen, port, locale, settings)
             except OSError as error:  # a full disk, or a cache that is not ours
                 raise HarnessError(f"cannot start PostgreSQL: {error}") from None
+            if version not in (None, str(postgres.major), postgres.version):
+                raise SetupError(f"the image holds PostgreSQL {postgres.version}, not {version}")
             links = "no Toxiproxy"
             if not chosen.links_missing:
                 links = f"Toxiproxy {await chosen.toxiproxy_version()}"
-            description = f"{chosen.name}: PostgreSQL {postgres.version}, {links}"
+            description = f"{chosen.name}: PostgreSQL {postgres.version}, {links}{remark}"
             yield Stack(keeper, chosen, postgres, description, held)
         finally:
             # The keeper stops everything, so the way out is the same as after SIGKILL.
@@ -101,5 +104,16 @@ def _check_version(version: str | None) -> None:
 
 async def _choose(
     keeper: Keeper, wanted: BackendName, version: str | None, images: Mapping[str, str]
-) -> Backend:
-    return LocalBackend(keeper, version)
+) -> tuple[Backend, str]:
+    """The backend, and a remark if Docker was there but could not be used."""
+    if wanted == "local" or (wanted == "auto" and not docker_engine.configured()):
+        return LocalBackend(keeper, version), ""
+    try:
+        docker = await DockerBackend.open(keeper, version or DEFAULT_POSTGRES, images)
+    except SetupError as error:
+        if wanted == "docker":
+            raise
+        return LocalBackend(keeper, version), f" ({error})"
+    if wanted == "auto" and docker.links_missing:
+        return LocalBackend(keeper, version), " (Docker cannot get the Toxiproxy image)"
+    return docker, ""

@@ -146,6 +146,8 @@ def main() -> None:
     for line in sys.stdin.buffer:
         with suppress(ValueError):  # the harness died in mid-line
             key, kind, arguments = json.loads(line)
+            if kind == "end":
+                break
             if kind:
                 duties[key] = kind, arguments
             else:

@@ -1,0 +1,33 @@
+"""Small helpers for tests of real servers and processes."""
+
+import asyncio
+import contextlib
+
+import asyncpg
+import psutil
+
+
+@contextlib.asynccontextmanager
+async def as_service(postgres, database, address=None, **options):
+    """A connection with the service's role."""
+    host, port = address or postgres.address
+    options = {"user": postgres.user, "password": postgres.password, "ssl": False, **options}
+    connection = await asyncpg.connect(host=host, port=port, database=database, **options)
+    try:
+        yield connection
+    finally:
+        connection.terminate()
+
+
+async def until(condition, limit=30):
+    async with asyncio.timeout(limit):
+        while not (result := condition()):
+            await asyncio.sleep(0.01)
+    return result
+
+
+def running(pid):
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False

@@ -1,0 +1,1 @@
+"""A checkout service that keeps its pool and its payments whole under any fault."""

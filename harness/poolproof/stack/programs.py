@@ -75,7 +75,7 @@ async def run(
     """Run a command to its end, and return its exit code and last lines."""
     process = await Process.start(keeper, argv, cwd=Path("/"), env=env, account=account)
     try:
-        return await process.wait(), "\n".join(process.log())
+        return await process.wait(), "\n".join(process.log(limit=6))
     finally:
         await process.kill()
 

@@ -1,0 +1,2 @@
+shop: $(wildcard *.go) go.mod go.sum
+	@go build -buildvcs=false -o $@ . && touch $@

@@ -50,7 +50,7 @@ def render_chart(chart: Chart) -> str:
 
 
 def number(value: float) -> str:
-    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
 
 
 def _thinned(points: list[Point]) -> list[Point]:

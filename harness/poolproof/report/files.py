@@ -49,11 +49,15 @@ def append_job_summary(markdown: str) -> None:
             print(f"poolproof: GITHUB_STEP_SUMMARY was not written: {error}", file=sys.stderr)
 
 
+def saved_file(path: Path) -> Path:
+    return path / "report.json" if path.is_dir() else path
+
+
 def read_result(path: Path) -> Result:
     """Read a report.json, or the one in a folder."""
     from pydantic import TypeAdapter, ValidationError
 
-    path = path / "report.json" if path.is_dir() else path
+    path = saved_file(path)
     try:
         saved = json.loads(path.read_bytes())
     except OSError as error:

@@ -33,7 +33,7 @@ def rewrite(value: T, change: Callable[[str, str], str], field: str = "") -> T:
     elif isinstance(value, dict):
         copy = {rewrite(k, change, field): rewrite(v, change, field) for k, v in value.items()}
     elif dataclasses.is_dataclass(value):
-        copy = type(value)(**{k: rewrite(v, change, k) for k, v in vars(value).items()})
+        copy = cast(Any, type(value))(**{k: rewrite(v, change, k) for k, v in vars(value).items()})
     return cast(T, copy)
 
 

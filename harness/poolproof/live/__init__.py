@@ -1,0 +1,1 @@
+"""The probe of a live deployment: `collect` samples a window, and `diagnose` judges it."""

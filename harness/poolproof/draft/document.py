@@ -40,7 +40,7 @@ def draft_config(root: Path, source: Path | None = None) -> Draft:
     project = Project(root)
     source = source or next((root / name for name in _OPENAPI_FILES if project.has(name)), None)
     endpoints = read_endpoints(source) if source else python_routes(project) + node_routes(project)
-    requests = Requests(endpoints)
+    requests = Requests(endpoints, seeded=project.mentions(r"(?i)insert\s+into", (".sql",)))
     pool = pools.find_pool(project)
     environment = read_environment(project, pool)
     blocks = [
@@ -94,6 +94,8 @@ def _service(
     env = ["[service.env]"]
     if pool:
         env.append(f"# {pool.name}: size with {pool.sized_by}. Checkout timeout: {pool.timeout}.")
+    if not environment.reads_database_url:
+        env += _check("the service must take its database from here, not from code or a file")
     env += _pairs(**values)
     env += _check(environment.unset and f"the service also reads {', '.join(environment.unset)}")
     makes_tables = prepare or project.mentions(r"(?i)create_all\b|create table|\.sync\(|\.sql\b")

@@ -49,14 +49,17 @@ class Environment:
     values: dict[str, str] = field(default_factory=dict)
     providers: dict[str, list[str]] = field(default_factory=dict)  # name -> the calls made to it
     unset: list[str] = field(default_factory=list)  # other servers, and variables with no default
+    reads_database_url: bool = True
 
 
 def read_environment(project: Project, pool: pools.Pool | None) -> Environment:
     found = Environment()
     size_variable = _size_variable(project, pool)
+    prefixes = (match[1].upper() for _, match in project.search(r"env_prefix\W+(\w+)", PYTHON))
+    prefix = next(prefixes, "")
     for name in _variables(project):
         value = next((v for pattern, v in _VALUES.items() if re.fullmatch(pattern, name)), None)
-        provider = _PROVIDER.fullmatch(name)
+        provider = _PROVIDER.fullmatch(name.removeprefix(prefix))
         if _NOT_HTTP.search(name):
             found.unset += [name] if provider or name.endswith("HOST") else []
         elif name == size_variable:
@@ -68,7 +71,7 @@ def read_environment(project: Project, pool: pools.Pool | None) -> Environment:
         elif provider:
             stub = provider[1].lower()
             found.values[name] = f"{{{{providers.{stub}.url}}}}"
-            found.providers[stub] = _calls(project, name)
+            found.providers[stub] = _calls(project, name.removeprefix(prefix))
         elif is_secret(name) and not re.search("EXPIR|TTL|MINUTES|SECONDS|URL|FILE|PATH", name):
             found.values[name] = DUMMY  # also keeps a real key in .env from being used
         elif project.mentions(rf"environ\[[\"']{name}[\"']\]", PYTHON):
@@ -76,6 +79,7 @@ def read_environment(project: Project, pool: pools.Pool | None) -> Environment:
     if pool and pool.name == "HikariCP":
         found.values |= _SPRING
     if not any("{{database." in value for value in found.values.values()):
+        found.reads_database_url = False
         found.values = {"DATABASE_URL": _database_url(project, pool), **found.values}
     return found
 

@@ -39,6 +39,8 @@ def start_command(project: Project) -> str | None:
             if "Flask" in frameworks:
                 target = target.replace(" --factory", "")
             return _python(project, server.format(target=target))
+    for name in project.texts(("/__main__.py",)):
+        return _python(project, f"python -m {_module(name).removesuffix('.__main__')}")
     for name, _ in project.search(r"\brun_app\(", PYTHON):
         return _python(project, shlex.join(["python", name]))
     for marker, command in _OTHER_SERVERS.items():

@@ -107,8 +107,6 @@ def _field(name: str, handler: str) -> Any:
     if not loop:
         return made_up(name)
     item = loop[1]
-    keys = re.findall(
-        r"\w+" if item.startswith("{") else rf"\b{item}\.(\w+)",
-        item if item.startswith("{") else handler,
-    )
+    destructured = item.startswith("{")
+    keys = re.findall(r"\w+", item) if destructured else re.findall(rf"\b{item}\.(\w+)", handler)
     return [{key: made_up(key) for key in keys} or made_up(item)]

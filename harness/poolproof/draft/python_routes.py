@@ -25,8 +25,8 @@ def python_routes(project: Project) -> list[Endpoint]:
     for name, module in modules.items():
         for call, function in _registrations(module):
             assert isinstance(call.func, ast.Attribute)
-            path = constant(argument(call, "path", 0))
-            if not isinstance(path, str) or path[:1] not in ("/", ""):
+            path = routers.text(argument(call, "path", 0))
+            if path is None or path[:1] not in ("/", ""):
                 continue
             path = joined(routers.prefix(name, ast.unparse(call.func.value)), path)
             path = re.sub(r"<(?:\w+:)?(\w+)>|\{(\w+):[^/]*\}", r"{\1\2}", path)
@@ -110,10 +110,18 @@ class _Routers:
         parent_module, parent, prefix = self.mounts[module, router]
         return self.prefix(parent_module, parent, depth + 1) + prefix + own
 
+    def text(self, node: ast.expr | None) -> str | None:
+        """A string that is written out, or made of named constants."""
+        if isinstance(node, ast.JoinedStr):
+            parts = [self.text(part) for part in node.values]
+            return None if None in parts else "".join(filter(None, parts))
+        if isinstance(node, ast.FormattedValue):
+            return self.text(node.value)
+        value = node and self.constants.get(ast.unparse(node).split(".")[-1], constant(node))
+        return value if isinstance(value, str) else None
+
     def _prefix_of(self, call: ast.Call) -> str:
-        node = argument(call, "prefix") or argument(call, "url_prefix")
-        value = node and (constant(node) or self.constants.get(ast.unparse(node).split(".")[-1]))
-        return value if isinstance(value, str) else ""
+        return self.text(argument(call, "prefix") or argument(call, "url_prefix")) or ""
 
     def _resolve(self, written: str, name: str, module: ast.Module) -> tuple[str, str] | None:
         if (name, written) in self.own:

@@ -54,8 +54,7 @@ class Types:
     def __init__(self, modules: Iterable[ast.Module]) -> None:
         self.classes: dict[str, ast.ClassDef] = {}
         for node in (node for module in modules for node in module.body):
-            is_table = "__tablename__" in ast.dump(node) if isinstance(node, ast.ClassDef) else True
-            if isinstance(node, ast.ClassDef) and not is_table:
+            if isinstance(node, ast.ClassDef) and "Mapped[" not in ast.unparse(node):
                 self.classes.setdefault(node.name, node)
 
     def field_names(self, annotation: ast.expr | None) -> list[str]:

@@ -25,7 +25,9 @@ class Operation(NamedTuple):
 
 
 class Requests:
-    def __init__(self, endpoints: list[Endpoint]) -> None:
+    def __init__(self, endpoints: list[Endpoint], seeded: bool) -> None:
+        self.seeded = seeded
+        self._presumed: list[str] = []  # rows that the request in hand needs, and nothing makes
         self.endpoints = [endpoint for endpoint in endpoints if endpoint.method in METHODS]
         self.useful = [
             endpoint
@@ -79,9 +81,13 @@ class Requests:
                 name = f"{stem}-{number}"
             taken.add(name)
             before: dict[str, Request] = {}
+            self._presumed = []
             request = self._request(endpoint, before, (endpoint,))
+            doubt = endpoint.doubt
+            if self._presumed and not self.seeded and not doubt:
+                doubt = f"this needs an existing {self._presumed[0]}: seed one, or use `before`"
             table = {"name": name, **({"before": list(before.values())} if before else {})}
-            operations.append(Operation(table | request, endpoint.doubt))
+            operations.append(Operation(table | request, doubt))
         return operations
 
     def _unfit_as_bystander(self, endpoint: Endpoint) -> tuple[bool | int, ...]:
@@ -106,6 +112,8 @@ class Requests:
                         before[noun] = request | {"capture": {f"{noun}_id": _id_field(creator)}}
                     if noun in before:
                         return f"{{{{{noun}_id}}}}"
+            if fallback is not None:
+                self._presumed.append(noun or "row")
             return fallback
 
         def linked(value: Any, name: str = "") -> Any:

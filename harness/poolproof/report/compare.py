@@ -1,9 +1,10 @@
 """What changed between two runs: findings new and fixed, and what got slower."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from poolproof.durations import format_duration
 from poolproof.errors import SetupError
@@ -16,6 +17,8 @@ from poolproof.report.text import plural
 # Both must be exceeded: most cases take milliseconds, and double on a busy machine.
 SLOWER_BY_FACTOR = 2.0
 SLOWER_BY_SECONDS = 0.5
+WAIT_SLOWER_BY_SECONDS = 0.025
+_WAIT = re.compile(r"(?:wait|latency|\bp\d\d).*seconds$")
 CHANGES = ("new", "not checked", "slower", "fixed", "remains")
 _TITLE = "Changes since the earlier run"
 
@@ -86,10 +89,26 @@ def _doubt(finding: Finding, result: Result, earlier: Result) -> str | None:
 
 
 def _slower(result: Result, earlier: Result) -> Iterator[Change]:
-    before = {case.id: case.seconds for case in earlier.cases if case.verdict == "pass"}
+    before = {name: seconds for name, seconds, _ in _times(earlier)}
+    for name, seconds, margin in _times(result):
+        old = before.get(name)
+        if old is not None and seconds > max(old * SLOWER_BY_FACTOR, old + margin):
+            yield Change("slower", name, f"{format_duration(seconds)}, from {format_duration(old)}")
+
+
+def _times(result: Result) -> Iterator[tuple[str, float, float]]:
+    """Each name, its seconds, and the growth that is still noise."""
     for case in result.cases:
-        if case.verdict == "pass" and (old := before.get(case.id)) is not None:
-            limit = max(old * SLOWER_BY_FACTOR, old + SLOWER_BY_SECONDS)
-            if case.seconds > limit:
-                times = f"{format_duration(case.seconds)}, from {format_duration(old)}"
-                yield Change("slower", case.id, times)
+        if case.verdict == "pass":
+            yield case.id, case.seconds, SLOWER_BY_SECONDS
+    for name, value in _leaves(result.measures):
+        if _WAIT.search(name) and isinstance(value, int | float):
+            yield name, value, WAIT_SLOWER_BY_SECONDS
+
+
+def _leaves(measures: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for name, value in measures.items():
+        if isinstance(value, dict):
+            yield from _leaves(value, f"{prefix}{name}.")
+        else:
+            yield f"{prefix}{name}", value

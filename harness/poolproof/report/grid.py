@@ -45,7 +45,8 @@ def grids(result: Result) -> list[Grid]:
         cell = _cell(case, *explained.get(case.id, (None, None)))
         scenario, operation, step, fault = [*case.id.split("/", 3), "-", "-", "-"][:4]
         grid = found.get(operation) or found.setdefault(operation, Grid(operation))
-        if step == "-" or "+" in step + fault or (step, scenario, fault) in grid.cells:
+        has_no_cell = step == "-" or "+" in step + fault or result.command != "run"
+        if has_no_cell or (step, scenario, fault) in grid.cells:
             grid.others.append(cell)
         else:
             grid.steps.setdefault(step, "")

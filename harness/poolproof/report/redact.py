@@ -21,10 +21,10 @@ _SECRET_NAME = (
 )
 _QUOTED = r"""\\"(?:[^"\\]|\\[^"])*+\\"|"(?:[^"\\]|\\.)*+"?|'(?:[^'\\]|\\.)*+'?"""
 # In each pattern the group `keep` stays and the rest of the match goes.
+_URL_PASSWORD = re.compile(r"(?P<keep>://[^\s/:]*+:)[^\s/]+(?=@)")
 _CREDENTIALS = [
     re.compile(pattern)
     for pattern in (
-        r"(?P<keep>://[^\s/:]*+:)[^\s/]+(?=@)",
         r"(?i)(?P<keep>\b(?:authorization|cookie)\\?[\"']?\s?[:=]\s?\\?[\"']?)[^\n\"']+",
         r"(?P<keep>\b(?i:bearer|basic) )(?![a-z-]+(?![\w+/=]|\.\w))[\w.~+/=-]{6,}",
         r"(?P<keep>)(?<![\w-])eyJ[\w-]{5,}+\.[\w-]++\.[\w-]*",
@@ -40,20 +40,23 @@ _PRIVATE_KEY = re.compile(
 _ROW_VALUES = [
     re.compile(pattern)
     for pattern in (
-        r"(?P<keep>\[parameters: ).*(?=\])",
+        r"(?P<keep>\[parameters: ).*?(?=\]?(?:\n|\Z))",
+        r"(?P<keep>\b(?:parameters|bindings|values): )\[\n(?:.*\n){0,200}? *\]",
         r"(?i)(?P<keep>(?<!\[)\b(?:param(?:eter)?s|bind(?:ing)?s|values)\\?[\"']?: ?)[\[({$'\"].*",
         r"(?P<keep>\[(?:generated in|cached since|no key|raw sql)[^\]\n]{0,40}\] ).+",
         r"(?P<keep>\bKey \([^=\n]{1,200}\)=\().*(?=\))",
-        r"(?P<keep>\bFailing row contains \().*(?=\))",
+        r"(?P<keep>\bFailing row contains ).*",
         r"(?P<keep>\b(?:invalid input (?:syntax|value) for|out of range)[^:\n]{0,80}: ).+",
         r"(?P<keep>\binvalid input for query argument \$\d+: ).+",
         r"(?P<keep>\bbinding parameter [^\n]{0,60}(?: - |<- )).+",
     )
 ]
+# A statement runs to the end of its line, and over the lines that plainly continue it.
 _SQL = re.compile(
-    r"\b(?:SELECT |(?i:select\b(?=.{0,2000}?\bfrom\b)|insert\s+into\b|delete\s+from\b"
+    r"(?:\b(?:SELECT |(?i:select\b(?=.{0,2000}?\bfrom\b)|insert\s+into\b|delete\s+from\b"
     r"|update\s+\S{1,200}\s+(?:\w+\s+)?set\b|values\s?\(|(?:alter|create) (?:role|user)\b))"
-    r"|\b(?:WHERE|SET|CALL) |^\s*(?:LINE \d+:|(?i:where|and|or|set) )"
+    r"|\b(?:WHERE|SET|CALL) |(?<=\bLINE \d: )|(?<=\bLINE \d\d: )).*"
+    r"(?:\n[ \t]*(?:[(']|(?i:from|join|where|and|or|set|values|on|when|having|limit)\b).*)*"
 )
 
 
@@ -75,15 +78,13 @@ def scrubber(secrets: Iterable[str]) -> Callable[[str, str], str]:
 
     def scrub(text: str, field: str) -> str:
         if field in _NAMES:
-            return in_names.sub(HIDDEN, text)
+            return _URL_PASSWORD.sub(rf"\g<keep>{HIDDEN}", in_names.sub(HIDDEN, text))
         text = _PRIVATE_KEY.sub(HIDDEN, anywhere.sub(HIDDEN, uncoloured(text)))
         if field == "fix":
             return text
-        for pattern in _ROW_VALUES + _CREDENTIALS:
+        for pattern in (*_ROW_VALUES, _URL_PASSWORD, *_CREDENTIALS):
             text = pattern.sub(rf"\g<keep>{HIDDEN}", text)
-        if field == "log":
-            return "\n".join(_without_sql_literals(line) for line in text.split("\n"))
-        return text
+        return _SQL.sub(_without_literals, text) if field == "log" else text
 
     return scrub
 
@@ -103,9 +104,11 @@ def _any_of(texts: set[str]) -> re.Pattern[str]:
     return re.compile("|".join(choices) or "(?!)")
 
 
-def _without_sql_literals(line: str) -> str:
-    if not (sql := _SQL.search(line)):
-        return line
-    # In a JSON log a double quote ends the statement, where SQL would read it as opening a name.
-    pieces = line[sql.start() :].replace("\\'", "'").replace('"', "\0")
-    return line[: sql.start()] + strip_literals(pieces).replace("\0", '"')
+def _without_literals(sql: re.Match[str]) -> str:
+    lines = []
+    for line in sql[0].split("\n"):
+        # In a JSON log a double quote ends the statement, where SQL would open a name with it.
+        masked = line.replace("\\'", "'").replace('"', "\0")
+        indent = line[: len(line) - len(line.lstrip())]
+        lines.append(indent + strip_literals(masked).replace("\0", '"'))
+    return "\n".join(lines)

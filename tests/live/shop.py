@@ -22,7 +22,7 @@ class Service:
         self.postgres, self.database, self.held = postgres, database, held
         self.free = asyncio.Queue()
         self.size = self.pending = 0
-        self.requests = []
+        self.requests, self.tasks = [], []
         self.on_failure = "rollback"
         self.extra_delay = 0
         self.address = postgres.tcp
@@ -73,14 +73,15 @@ class Service:
             self.free.put_nowait(connection)
 
     def spawn(self, work):
-        task = asyncio.ensure_future(work)
+        self.tasks.append(asyncio.ensure_future(work))
 
-        async def stop():
+    async def stop(self):
+        # All at once, or one client would inherit the transaction that another was cancelled in.
+        for task in self.tasks:
             task.cancel()
+        for task in self.tasks:
             with suppress(asyncio.CancelledError):
                 await task
-
-        self.held.push_async_callback(stop)
 
     def clients(self, number, request, think=0.0):
         async def client(row):
@@ -147,7 +148,10 @@ async def running_service(postgres, grant="in role pg_read_all_stats"):
         host, port = postgres.tcp
         service.dsn = f"postgresql://{role}:{MONITOR_PASSWORD}@{host}:{port}/{database}"
         await service.listen()
-        yield service
+        try:
+            yield service
+        finally:
+            await service.stop()
 
 
 async def abort(connection):

@@ -143,8 +143,9 @@ async def test_over_tls_with_pgpass_the_log_shows_one_connection_that_only_reads
     (connection,) = [entry for entry in ours if "connection authorized" in entry]
     assert "SSL enabled" in connection
     sent = [
-        m[1] for entry in ours if (m := re.search(r"(?s)(?:statement|execute \S+): (.*)", entry))
+        m[1] for entry in ours if (m := re.search(r"(?s)(?:statement|execute \S+):\s(.*)", entry))
     ]
+    assert any("pg_stat_activity" in sql for sql in sent)
     assert any("pg_blocking_pids" in sql for sql in sent)
     assert {sql.split()[0].lower() for sql in sent} == {"select"}
     calls = {name for sql in sent for name in re.findall(r"(\w+)\(", sql)}

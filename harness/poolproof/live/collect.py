@@ -6,11 +6,12 @@ import time
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import AsyncExitStack
 from functools import partial
+from ssl import SSLError
 from typing import TypeVar
 
 import asyncpg
 
-from poolproof.live.addresses import public_url, server_address
+from poolproof.live.addresses import server_address
 from poolproof.live.samples import Queue, Sample, Unreadable, Window
 from poolproof.live.server import FAILURES, Server
 from poolproof.live.settings import Settings
@@ -40,8 +41,6 @@ async def collect(server: Server, settings: Settings) -> Window:
                 await _keep_sampling(server, settings, window, origin)
                 for task in tasks:
                     task.cancel()
-            if settings.url and not window.visits:
-                window.problems.append(f"{public_url(settings.url)} was never seen to answer.")
     window.database, window.role, window.version = server.database, server.role, server.version
     return window
 
@@ -101,6 +100,8 @@ def _cannot_reach(settings: Settings, error: Exception) -> str:
         advice = "Check the database's name in --dsn or PGDATABASE."
     elif isinstance(error, asyncpg.ProtocolViolationError):
         advice = "Point --dsn at PostgreSQL itself, and give a pooler as --pgbouncer."
+    elif isinstance(error, FileNotFoundError | SSLError):
+        advice = "Check the socket's folder, or the files named by sslrootcert, sslcert and sslkey."
     cause = str(error).rstrip(".") or "it timed out"
     return f"Cannot read PostgreSQL at {server_address(settings.dsn)}: {cause}. {advice}"
 

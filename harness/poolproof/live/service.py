@@ -14,6 +14,7 @@ from poolproof.metrics import PoolFigures, read_pool
 
 TIMEOUT = 10.0
 _BETWEEN_VISITS = 0.25
+_LAST_VISIT_GRACE = 1.0
 _LARGEST_SCRAPE = 50_000_000
 
 
@@ -58,12 +59,15 @@ async def visit(url: str, origin: float, method: str = "GET", **options: Any) ->
 async def keep_visiting(url: str, settings: Settings, window: Window, origin: float) -> None:
     while True:
         start = time.monotonic() - origin
+        request = asyncio.create_task(visit(url, origin, headers=settings.headers))
         try:
-            window.visits.append(await visit(url, origin, headers=settings.headers))
+            window.visits.append(await asyncio.shield(request))
         except asyncio.CancelledError:
-            unanswered = Visit(start, time.monotonic() - origin, None)
-            if unanswered.seconds > settings.limits.pool_wait:
-                window.visits.append(unanswered)
+            # The window is over, but a client that hangs up is one of the ways to cause a leak.
+            try:
+                window.visits.append(await asyncio.wait_for(request, _LAST_VISIT_GRACE))
+            except TimeoutError:
+                window.visits.append(Visit(start, time.monotonic() - origin, None))
             raise
         await asyncio.sleep(_BETWEEN_VISITS)
 

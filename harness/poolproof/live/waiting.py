@@ -77,6 +77,9 @@ def _judge_bystander(waiting: Waiting, window: Window, limit: float, lasting: fl
             "GET that uses the database and answers 2xx; credentials go in [probe.headers]."
         )
         return
+    if not any(visit.status or visit.seconds > limit for visit in visits):
+        waiting.problems.append("The bystander never answered. Make --for longer than pool_wait.")
+        return
     waiting.measured = True
     waiting.bystander_wait = median(visit.seconds for _, visit in current)
     waiting.bystander_delayed = lasted(lambda v: v.seconds > limit or v.status in _TURNED_AWAY)

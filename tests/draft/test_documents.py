@@ -131,6 +131,7 @@ def test_json_and_yaml_give_the_same_draft(tmp_path):
         ("a.yaml", b"openapi: 3\npaths:\n\t/a: {}", "line 3: not valid YAML"),
         ("a.yaml", OPENAPI.encode("cp1252"), "save it as UTF-8"),
         ("a.yaml", OPENAPI.replace("    Order:", "    Other:").encode(), "points at nothing"),
+        ("a.json", b"", "is empty"),
         ("a.json", b"[]", "neither OpenAPI"),
         ("absent.json", None, "No such file"),
     ],
@@ -138,7 +139,7 @@ def test_json_and_yaml_give_the_same_draft(tmp_path):
 )
 def test_a_bad_file_is_named_with_its_cause(tmp_path, monkeypatch, capsys, name, content, cause):
     monkeypatch.chdir(tmp_path)
-    if content:
+    if content is not None:
         Path(name).write_bytes(content)
     assert main(["init", name]) == 2
     message = capsys.readouterr().err

@@ -50,6 +50,12 @@ def test_text_cannot_command_the_terminal_or_the_ci_runner(capsys):
     assert not any(line.lstrip().startswith("::") for line in text.splitlines())
 
 
+def test_an_ascii_console_gets_escapes(monkeypatch):
+    monkeypatch.setattr("sys.stdout", console := io.TextIOWrapper(io.BytesIO(), "ascii"))
+    print_result(saying("café"))
+    assert b"caf\\xe9" in console.buffer.getvalue()
+
+
 def test_plain_progress_shows_a_finding_at_once_and_no_passing_case(capsys, monkeypatch):
     monkeypatch.setattr(progress_module, "HEARTBEAT_SECONDS", float("inf"))
     with open_progress(["hunter2"]) as progress:

@@ -31,7 +31,7 @@ def main(args: argparse.Namespace) -> int:
         return 0
     draft = draft_config(Path.cwd(), args.source)
     if args.print:
-        sys.stdout.write(draft.text)
+        sys.stdout.buffer.write(draft.text.encode())  # TOML is UTF-8 in any locale
         return 0
     _create(draft.text)
     lines = [

@@ -19,9 +19,10 @@ _SECRET = re.compile(
     r"|(?:^|[_-])(?:key|auth|pass|pwd|sig|sid|otp|pin|cv[cv]|ssn|iban)$"
 )
 _NUMERIC = re.compile(
-    r"(?:^|_)(?:id|amount|cents|price|total|qty|quantity|count|stock|seats?|age|year|balance"
-    r"|points|rating|score|capacity|limit|page|number|delta|units|nights|copies)$"
+    r"(?:^|_)(?:id|amount|cents|price|total|qty|quantity|count|seats?|age|year"
+    r"|points|rating|score|limit|page|number|delta|units|nights)$"
 )
+_RUNS_OUT = re.compile(r"(?:^|_)(?:stock|inventory|balance|capacity|copies|available)$")
 _BY_TYPE = {
     "email": EMAIL,
     "uuid": "{{uuid}}",
@@ -52,6 +53,8 @@ def literal(text: str) -> str:
 def made_up(name: str, kind: str | None = None) -> Any:
     """A value of a JSON Schema type or format. With neither, the name is all there is to go by."""
     name = snake(name)
+    if kind in (None, "integer", "number") and _RUNS_OUT.search(name):
+        return 1000
     if kind in _BY_TYPE:
         return _BY_TYPE[kind]
     if "email" in name:

@@ -26,7 +26,14 @@ def read_endpoints(path: Path) -> list[Endpoint]:
         endpoints = read(document)
     except KeyError as error:
         raise SetupError(f"{path} is not valid {kind}: {error} is missing") from None
-    except (TypeError, AttributeError, ValueError, IndexError, RecursionError) as error:
+    except (
+        TypeError,
+        AttributeError,
+        ValueError,
+        IndexError,
+        OverflowError,
+        RecursionError,
+    ) as error:
         raise SetupError(f"{path} is not valid {kind}: {error}") from None
     if not endpoints:
         what = "successful request to an API" if kind == "HAR" else "operation under paths"
@@ -37,6 +44,8 @@ def read_endpoints(path: Path) -> list[Endpoint]:
 def _load(path: Path) -> Any:
     is_json = path.suffix.lower() in (".json", ".har")
     try:
+        if path.is_file() and not path.stat().st_size:
+            raise SetupError(f"{path} is empty")
         if path.stat().st_size > MAX_BYTES:
             raise SetupError(f"{path} is larger than {MAX_BYTES // 1_000_000} MB")
         return json.loads(path.read_bytes()) if is_json else yaml.safe_load(path.read_bytes())

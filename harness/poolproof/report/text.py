@@ -3,6 +3,7 @@
 import dataclasses
 import math
 import re
+import sys
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
@@ -56,7 +57,8 @@ def inert(value: T) -> T:
 def console_lines(text: str) -> list[str]:
     """The lines of a text, none of which a CI runner will take for a command."""
     defused = re.sub(r"(?m)^(\s*):(?=:)", r"\1\\:", printable(text)).replace("##[", "##\\[")
-    return defused.split("\n")
+    encoding = sys.stdout.encoding or "utf-8"
+    return defused.encode(encoding, "backslashreplace").decode(encoding).split("\n")
 
 
 def plural(count: int, noun: str) -> str:

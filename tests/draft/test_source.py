@@ -7,6 +7,7 @@ from draft.projects import EXPRESS, FASTAPI, drafted, operations
 from poolproof.cli import main
 from poolproof.draft.samples import DUMMY
 
+FLASK_ROUTE = "@app.route('/cars', methods=['POST'])\ndef add():\n    db.add(%s)"
 ROOT = Path(__file__).parents[2]
 
 
@@ -95,6 +96,8 @@ def test_a_size_fixed_in_the_code_is_declared(tmp_path, source, size):
         ({"go.mod": "jackc/pgx/v5", "cmd/s/m.go": "func main() { pgxpool.New("}, "go run ./cmd/s"),
         ({"a.js": "app.listen(3000)"}, "CHECK: make the service listen on $PORT"),
         ({"a.js": "app.put('/cars/:id', save)"}, "CHECK: this needs an existing car"),
+        ({"a.py": FLASK_ROUTE % "request.json['sku']"}, 'json = { sku = "{{unique}}" }'),
+        ({"a.py": FLASK_ROUTE % "request.get_json()"}, "CHECK: fill in the body"),
         ({"broken.py": "def ("}, "CHECK: the command that serves"),
         ({}, "CHECK: the service must take its database from here"),
     ],

@@ -82,6 +82,8 @@ class _Reader:
     def _add_parameter(self, endpoint: Endpoint, parameter: dict[str, Any]) -> None:
         name, place = str(parameter["name"]), parameter["in"].lower()
         value = self._sample(name, parameter.get("schema", parameter))
+        if place == "header" and not re.fullmatch(r"[\w.-]+", name, re.ASCII):
+            raise ValueError(f"{name!r} is not a header name")
         if place == "path":
             endpoint.parameters[name] = value
         elif place == "body":
@@ -95,7 +97,7 @@ class _Reader:
         elif place == "cookie" or is_secret(name):
             endpoint.needs_login = True
         elif place == "header":
-            endpoint.headers[name] = str(value)
+            endpoint.headers[name] = " ".join(str(value).split())
         else:
             endpoint.query[name] = value
 

@@ -14,6 +14,7 @@ from poolproof.draft.samples import made_up
 
 _VERBS = {"get", "post", "put", "patch", "delete"}
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
+_READS_BODY = re.compile(r"\b(?:req|request)\.(?:get_)?json\b")
 _BODY_FIELD = re.compile(r"\b(?:body|data|payload|json)(?:\[|\.get\()'(\w+)'")
 
 
@@ -171,5 +172,6 @@ def _read_handler(endpoint: Endpoint, function: _Function, types: Types) -> None
         elif types.is_required(default):
             endpoint.query[arg.arg] = value
     endpoint.json = next(iter(bodies.values())) if len(bodies) == 1 else bodies or None
-    if not endpoint.json and (fields := _BODY_FIELD.findall(body)) and endpoint.method != "GET":
-        endpoint.json = {name: made_up(name) for name in fields}
+    if not endpoint.json and endpoint.method != "GET" and _READS_BODY.search(body):
+        endpoint.json = {name: made_up(name) for name in _BODY_FIELD.findall(body)}
+        endpoint.doubt = None if endpoint.json else "fill in the body"

@@ -170,7 +170,7 @@ def _id_field(creator: Endpoint) -> str:
 
 
 def _expression(field: str) -> str:
-    parts = (re.sub(r'["\\\x00-\x1f]', "", part) for part in field.split("."))
+    parts = (re.sub(r'["\\\x00-\x1f\ud800-\udfff]', "", part) for part in field.split("."))
     return ".".join(p if p.isascii() and p.isidentifier() else f'"{p}"' for p in parts)
 
 

@@ -10,7 +10,7 @@ from poolproof.config.base import suggest
 from poolproof.config.request import Request
 from poolproof.config.settings import Config
 
-DATABASE_PARTS = ("url", "jdbc_url", "host", "port", "user", "password", "name")
+DATABASE_PARTS = ("url", "jdbc_url", "host", "port", "user", "password", "name", "ca")
 PER_REQUEST = {"unique", "uuid", "case"}
 Problems = Iterator[tuple[str, str]]  # the key, and what is wrong with it
 
@@ -21,6 +21,9 @@ def problems(config: Config) -> Problems:
     for name, count in Counter(operation.name for operation in config.operations).items():
         if count > 1:
             yield "operation.name", f'"{name}" is used {count} times'
+    for name, value in config.service.env.items():
+        if name in ("DATABASE_URL", "PGPORT") and "{{" not in value:
+            yield f"service.env.{name}", "must use {{database.*}}, so that no real database is hit"
     known = ledgers(config)
     for name in config.recovery.settled if config.recovery else ():
         if name not in known:

@@ -68,6 +68,8 @@ class Database(Model):
     locale: str = "C"
     pooler: Literal["session", "transaction"] | None = None
     """Put PgBouncer in front of PostgreSQL, in this mode."""
+    tls: bool = False
+    """Offer TLS from the start. A service that insists on it gets it anyway."""
     settings: dict[str, Text] = Field(default_factory=dict)
     """Server settings."""
     images: dict[Literal["postgres", "toxiproxy", "pgbouncer"], str] = Field(default_factory=dict)
@@ -95,7 +97,7 @@ class Limits(Model):
 
 class Accept(Model):
     kind: Kind
-    cases: OneOrMore[str] = ["*"]
+    cases: OneOrMore[str] = Field(default_factory=lambda: ["*"])
     reason: str = Field(min_length=1)
     until: date | None = None
     """The last day on which the finding is accepted."""

@@ -1,0 +1,1 @@
+"""Preflight, record, plan, run, confirm. Scenario scripts use it through `poolproof.api`."""

@@ -1,0 +1,254 @@
+"""After an experiment: lift every fault, let the service settle, and look at what is left.
+
+The order matters. Transactions are looked at before any bystander is sent, since its COMMIT could
+end a leaked one. Each look ends as soon as all is seen to be well, and the first bad one ends all.
+"""
+
+from collections import Counter
+from time import monotonic
+
+from poolproof.engine import session_state
+from poolproof.engine.startup import Unwell, start
+from poolproof.engine.trial import Trial
+from poolproof.history.events import Exchange
+from poolproof.history.looks import (
+    AdvisoryLocks,
+    Capacity,
+    Comeback,
+    Exit,
+    Lingering,
+    SessionState,
+    Stall,
+)
+from poolproof.taps.channel import Channel
+from poolproof.taps.database import DatabaseTap
+
+RETRY_SECONDS = 0.05
+SHORT_RECONNECT = 5.0  # once a loss of capacity is proven, for the cases that share it
+
+
+async def settle(trial: Trial, try_again: bool = True) -> bool:
+    """Return whether the service is fit for the next case."""
+    lane = trial.lane
+    for holders in trial.holders:
+        holders.close()
+    await lane.lift()
+    await finish_requests(trial)
+    if trial.stopped:
+        await start(lane)
+        return True
+    if trial.reconciling and trial.operation.source == "service":
+        await trial.books.reconcile()  # its work must not be mistaken for a leak
+    whole = await transactions_end(trial) and await capacity_returns(trial)
+    if whole:
+        await _look_at_sessions(trial)
+    if whole and try_again and trial.case.operation and trial.history.strikes:
+        whole = await _operation_works_again(trial) and await transactions_end(trial)
+    assert lane.service
+    if not whole:
+        await lane.until(bool, 0.02)  # a crash can be what went wrong, and is about to show
+    if lane.down or lane.service.worker_died():
+        trial.history.looks = [Exit(lane.service.process.returncode)]
+        return False
+    return whole
+
+
+async def finish_requests(trial: Trial) -> None:
+    lane, operation = trial.lane, trial.case.operation
+    for flight in lane.driver.flights:
+        flight.reading.set()
+    deadline = monotonic() + trial.limits.request
+    if not await lane.until(lambda: not lane.driver.flights, trial.limits.release):
+        await _suspect_deadlock(trial)
+    for flight in list(lane.driver.flights):
+        await lane.finish(flight, max(deadline - monotonic(), 0.001))
+    abandoned = any(exchange.ending != "replied" for exchange in trial.history.sent("operation"))
+    if operation and (abandoned or any(step.after_reply for step in operation.steps)):
+        await lane.quiet(0.005 + 1.5 * operation.longest_pause, trial.limits.release)
+        await lane.until(lambda: not lane.stub.in_flight, trial.limits.request)
+
+
+async def _suspect_deadlock(trial: Trial) -> None:
+    """The request is late. If it is also silent, it may be waiting for the pool that it holds."""
+    history, operation = trial.history, trial.case.operation
+    requests = [exchange for exchange in history.sent("operation") if not exchange.done]
+    own = [s for s in history.statements if s.sql not in trial.usual.background]
+    if not (operation and len(requests) == 1 and own and own[-1].done) or _lost_connection(trial):
+        return
+    silent = monotonic() - max(
+        [own[-1].done, *(call.done or monotonic() for call in history.calls)]
+    )
+    if silent > trial.limits.release / 2 + 2 * operation.longest_pause:
+        trial.look(Stall(requests[0], silent, own[-1]))
+
+
+async def transactions_end(trial: Trial, tap: DatabaseTap | None = None) -> bool:
+    """Wait for what is unfinished now to finish, and for whatever the request then goes on to."""
+    lane, limits, background = trial.lane, trial.limits, trial.usual.background
+    tap, began, statements = tap or trial.tap, monotonic(), trial.history.statements
+    pause = trial.case.operation.longest_pause if trial.case.operation else 0
+    while work := {c: _work(c) for c in tap.channels if c.occupied and not _is_poller(trial, c)}:
+        seen = len(statements)
+
+        def unfinished(work: dict[Channel, object] = work) -> list[Channel]:
+            return [c for c, what in work.items() if c.occupied and _work(c) is what]
+
+        ended = await lane.until(lambda: not unfinished(), limits.release + pause)
+        if lane.down:
+            return False
+        going_on = any(statement.sql not in background for statement in statements[seen:])
+        out_of_time = monotonic() - began > limits.request
+        if ended and (out_of_time or not going_on):
+            break
+        running = lane.stub.in_flight or any(channel.session.queue for channel in unfinished())
+        if not ended and (out_of_time or not (going_on or running)):
+            if not (left := [c for c in unfinished() if not _is_poller(trial, c)]):
+                break
+            connection, silent = left[0].connection, monotonic() - began
+            backends = await lane.observer.backends()
+            if left[0] not in unfinished():  # the machine was slow, and so were we
+                continue
+            backend = next((b for b in backends if b.pid == connection.pid), None)
+            trial.look(Lingering(connection, silent, backend, connection.last))
+            await lane.finish(trial.bystander(), limits.pool_wait)
+            return False
+    return True
+
+
+def _work(channel: Channel) -> object:
+    return channel.connection.transaction or channel.connection.last
+
+
+def _is_poller(trial: Trial, channel: Channel) -> bool:
+    """Whether the connection is in use for background work alone."""
+    connection, background = channel.connection, trial.usual.background
+    transaction, last = connection.transaction, connection.last
+    if not (last and background and last.sql in background):
+        return False
+    if not transaction:
+        return last.sql.ordinary
+    inside = [s.sql for s in trial.history.statements if s.transaction is transaction]
+    older = transaction.began < trial.history.started
+    return (older or any(sql.ordinary for sql in inside)) and background.issuperset(inside)
+
+
+def _lost_connection(trial: Trial) -> bool:
+    history = trial.history
+    connections = [*history.connections, *(s.connection for s in history.statements)]
+    return trial.connections_dropped or any(connection.closed for connection in connections)
+
+
+def _time_limit(trial: Trial) -> float:
+    if not _lost_connection(trial):
+        return trial.limits.release
+    shortened = trial.lane.site.capacity_lost
+    return min(trial.limits.reconnect, SHORT_RECONNECT) if shortened else trial.limits.reconnect
+
+
+async def capacity_returns(trial: Trial) -> bool:
+    lane, survey, began = trial.lane, trial.survey, monotonic()
+    attempts: list[Exchange] = []
+    expected, reached, given = survey.countable, 0, 0.0
+    holders = trial.new_holders() if expected > 1 else None
+
+    async def wait(seconds: float) -> int:
+        if holders:
+            await holders.fill(expected, seconds)
+            return len(holders.parked)
+        return await _bystanders_succeed(trial, attempts, seconds)
+
+    # A connection may be lost while we wait, and then more time is due.
+    while reached < expected and not lane.down and (limit := _time_limit(trial)) > given:
+        reached, given = await wait(limit - given + 2 * survey.bystander_seconds), limit
+    deadline = monotonic() + trial.limits.request
+    while reached < expected and not lane.down and monotonic() < deadline:
+        # Not yet a leak if the machine is slow, or if others are visibly using the pool.
+        seen = len(trial.history.statements)
+        await lane.responsive(survey.health, trial.limits.release)
+        reached = await wait(trial.limits.pool_wait)
+        if not any(s.done and not s.error for s in trial.history.statements[seen:]):
+            break
+        if attempts and attempts[-1].done:
+            break
+    if holders:
+        attempts = [flight.exchange for flight in holders.flights]
+        if reached >= expected and not await holders.release():
+            reached = expected * await _bystanders_succeed(trial, attempts, given)
+    if reached < expected and not lane.down:
+        for flight in list(lane.driver.flights):
+            await lane.finish(flight, 0.001)
+        trial.look(Capacity(expected, reached, monotonic() - began, given, attempts))
+    return reached >= expected
+
+
+async def _bystanders_succeed(trial: Trial, attempts: list[Exchange], seconds: float) -> bool:
+    """With several workers, a batch must succeed, since any of them could be the damaged one."""
+    lane, workers, deadline = trial.lane, trial.survey.workers, monotonic() + seconds
+    batch = 4 * workers if workers > 1 else 1
+    while not lane.down:
+        if all(attempt.done for attempt in attempts[-batch:]):
+            if attempts and all(attempt.ok for attempt in attempts[-batch:]):
+                return True
+            if monotonic() > deadline:
+                break
+            if len(attempts) > batch * trial.usual.pools:  # a dead connection may cost one each
+                await lane.until(bool, RETRY_SECONDS)
+            attempts += [trial.bystander().exchange for _ in range(batch)]
+        wait = min(deadline - monotonic(), trial.limits.reject_after)
+        if not await lane.until(lambda: all(attempt.done for attempt in attempts[-batch:]), wait):
+            if monotonic() >= deadline - 0.002:
+                break
+            attempts += [
+                trial.bystander().exchange for _ in range(batch)
+            ]  # that one may be starved
+    return False
+
+
+async def _look_at_sessions(trial: Trial) -> None:
+    lane, survey, history = trial.lane, trial.survey, trial.history
+    stateful = any(
+        s.sql.stateful and s.sql not in trial.usual.background for s in history.statements
+    )
+    if not (stateful or trial.inspect_sessions):
+        return
+    for pid, settings in await session_state.sample(lane, survey):
+        trial.look(SessionState(pid, survey.settings, settings, survey.varying_settings))
+    deadline = monotonic() + trial.limits.release
+    while locks := {lock for lock in await lane.observer.advisory_locks() if _is_new(trial, lock)}:
+        if monotonic() > deadline:
+            trial.look(AdvisoryLocks(Counter(pid for pid, *_ in locks)))
+            break
+        await lane.until(bool, RETRY_SECONDS)
+
+
+def _is_new(trial: Trial, lock: tuple[int, ...]) -> bool:
+    """Not the service's own lock from start-up, nor one on a connection that no request used."""
+    pid, *key = lock
+    used = trial.config.database.pooler or any(
+        s.connection.pid == pid and s.sql in trial.usual.operation and not trial.is_foreign(s.sql)
+        for s in trial.history.statements
+    )
+    return bool(used) and tuple(key) not in trial.survey.advisory_locks
+
+
+async def _operation_works_again(trial: Trial) -> bool:
+    """The operation can meet damage that the bystander does not: another pool, a stale flag."""
+    attempts: list[Exchange] = []
+    began = monotonic()
+    while not trial.lane.down:
+        try:
+            await trial.prepare()
+            await trial.replied(trial.send("again"))
+            attempts.append(trial.flight.exchange)
+        except Unwell as error:
+            attempts.append(error.exchange)
+        if attempts[-1].ok:
+            if any(step.after_reply for step in trial.operation.steps):
+                await finish_requests(trial)
+            return True
+        if len(attempts) > trial.usual.pools:
+            if monotonic() - began > _time_limit(trial):
+                trial.look(Comeback(attempts))
+                break
+            await trial.until(bool, RETRY_SECONDS)
+    return False

@@ -1,0 +1,49 @@
+"""What all the lanes of a run share."""
+
+import asyncio
+import os
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+from poolproof.config import placeholders, references
+from poolproof.config.settings import Config
+from poolproof.stack.stack import BackendName, Stack, open_stack
+from poolproof.taps.tls import Certificate
+
+CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class Site:
+    def __init__(self, config: Config, stack: Stack, secrets: set[str]) -> None:
+        self.config, self.stack, self.secrets = config, stack, secrets
+        self.pool_size = config.service.pool_size
+        self.host = config.service.advertise or config.service.bind
+        self.environment = references.environment_values(config)
+        used = placeholders.names([config.model_dump(), references.templates(config)])
+        tls = config.database.tls or "database.ca" in used
+        self.certificate = Certificate(stack.keeper.folder, self.host, tls)
+        self.template: str | None = None  # the database as `prepare` left it
+        self.prepared_workdir: Path | None = None
+        self.start_seconds = 0.0
+        # More starts at once than cores would only make each slower, and miss limits.startup.
+        self.starting = asyncio.Semaphore(CORES)
+        self.closing = False  # the server is about to go, so databases need not be dropped
+        self.seen_stuck = False
+        self.capacity_lost = False  # once proven, later cases need not wait as long for it
+        secrets.add(stack.postgres.password)
+        secrets.update(self.environment.values())
+
+
+@asynccontextmanager
+async def open_site(config: Config, backend: BackendName, secrets: set[str]) -> AsyncIterator[Site]:
+    """`secrets` gains every value that must stay out of reports and messages."""
+    database = config.database
+    async with open_stack(
+        backend=backend,
+        version=database.version,
+        locale=database.locale,
+        settings=database.settings,
+        images={str(part): image for part, image in database.images.items()},
+    ) as stack:
+        yield Site(config, stack, secrets)

@@ -1,0 +1,70 @@
+"""Start the service and learn it, on the smallest pool that it works on."""
+
+from poolproof.engine.preflight import preflight
+from poolproof.engine.record import record
+from poolproof.engine.site import Site
+from poolproof.engine.startup import Unwell, refuse_broken_pooling
+from poolproof.engine.station import Station
+from poolproof.engine.survey import Survey
+from poolproof.errors import SetupError
+from poolproof.history.events import Statement
+from poolproof.history.looks import Stall
+from poolproof.history.result import Progress
+
+WAITED_SECONDS = 0.2  # a request that fails sooner was not waiting for the pool
+MOST_EXTRA_CONNECTIONS = 2
+
+
+async def survey_service(site: Site, progress: Progress) -> Station:
+    """A station whose survey is complete but for the reconciler. The caller closes it."""
+    stalled: list[Unwell] = []
+    while True:
+        try:
+            station = await _survey(site, progress)
+            break
+        except Unwell as error:
+            if error.exchange.seconds < WAITED_SECONDS or len(stalled) == MOST_EXTRA_CONNECTIONS:
+                raise (stalled or [error])[0] from None
+            stalled.append(error)
+            site.pool_size += 1
+    survey = station.survey
+    for failure in stalled[:1]:
+        statements: list[Statement] = failure.history.during(failure.exchange)
+        own = [s for s in statements if s.sql.ordinary and s.sql not in survey.background]
+        stall = Stall(failure.exchange, failure.exchange.seconds, own[-1] if own else None, True)
+        survey.deadlocks[failure.operation] = stall
+        for operation in survey.operations:
+            operation.nests = failure.operation in (None, operation.name)
+    return station
+
+
+async def _survey(site: Site, progress: Progress) -> Station:
+    station = await Station.open(site, Survey(site.config))
+    try:
+        await preflight(station.lane, station.survey)
+        await record(station, progress)
+        await station.rule_off()
+    except BaseException as error:
+        await station.close()
+        if isinstance(error, SetupError):
+            refuse_broken_pooling(station.lane)
+        raise
+    return station
+
+
+def remarks(site: Site, survey: Survey) -> list[str]:
+    notes, size = [], site.pool_size
+    if size > site.config.service.pool_size:
+        notes.append(
+            f"A request fails on a smaller pool, so the run went on with {size} connections."
+        )
+    if survey.workers > 1:
+        notes.append(
+            f"{survey.workers} worker processes each have a pool. One worker gives sharper results."
+        )
+    elif survey.capacity and survey.capacity > size:
+        notes.append(
+            f"{survey.capacity} connections with pool_size {size}: is an overflow allowed, or "
+            "{{pool_size}} not passed on? The run parks bystanders on the others."
+        )
+    return notes

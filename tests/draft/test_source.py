@@ -31,7 +31,7 @@ def test_a_fastapi_project_is_started_and_configured(tmp_path):
 
 def test_fastapi_operations_make_the_rows_that_they_need(tmp_path):
     _, config = drafted(tmp_path, FASTAPI)
-    assert config.bystander.request == "GET /api/v1/products/1"  # not the list, which grows
+    assert config.bystander.request == "GET /api/v1/products/999999999"  # the list grows
     assert config.bystander.status == [200, 404]
     pay = operations(config)["pay"]
     product, order = pay.before
@@ -55,7 +55,7 @@ def test_an_express_project_needs_no_edit(tmp_path):
         "FRAUD_API_URL": "{{providers.fraud.url}}",
     }
     assert config.database.schema_files == ["migrations/2_accounts.sql", "migrations/10_index.sql"]
-    assert config.bystander.request == "GET /api/accounts/1"
+    assert config.bystander.request == "GET /api/accounts/999999999"
     assert list(operations(config)) == ["post-accounts", "post-transfers"]
     transfer = operations(config)["post-transfers"]
     assert transfer.before[0].payload == {"name": "{{unique}}"}

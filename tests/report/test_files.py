@@ -9,7 +9,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from poolproof.errors import HarnessError, SetupError
-from poolproof.history.findings import finding
+from poolproof.history.findings import Span, finding
 from poolproof.history.result import Chart, Result
 from poolproof.report.files import NAMES, check_writable, read_result, write_reports
 from report.results import HOLDING, LEAKING, failing, measured, passing, saying
@@ -147,6 +147,13 @@ def test_a_chart_of_any_values_is_drawn(tmp_path, values):
         values not in ([], [None])
     )
     assert "NaN" not in (tmp_path / "report.json").read_text()
+
+
+def test_a_repeated_span_is_one_bar(tmp_path):
+    result = failing()
+    result.findings[1].timeline += [Span("bystander", "refused", t, t + 1) for t in range(2, 17)]
+    write_reports(result, tmp_path)
+    assert "refused <i>15 times in</i> <i>15.0 s</i>" in (tmp_path / "report.html").read_text()
 
 
 def test_libraries_are_imported_only_when_needed(tmp_path):

@@ -1,6 +1,7 @@
 """Turn endpoints into a bystander, and into operations that make the rows they need."""
 
 import re
+from dataclasses import replace
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
@@ -14,7 +15,7 @@ _PLUMBING = re.compile(
     r"|actuator.*)(/\w*)?$|^/status$"
 )
 _SIGN_IN = re.compile(r"(?i)/(log-?in|log-?out|sign-?in|sign-?out|(access-)?token|refresh)/?$")
-_FIXED_UUID = "00000000-0000-4000-8000-000000000001"
+_ABSENT = {"1": 999_999_999, "{{uuid}}": "00000000-0000-4000-8000-000000000001"}
 _MAX_CHAIN = 4
 Request = dict[str, Any]
 
@@ -45,10 +46,15 @@ class Requests:
     def bystander(self) -> Request | None:
         if not self.read:
             return None
-        request = self._request(self.read, None)
-        request["request"] = request["request"].replace("{{uuid}}", _FIXED_UUID)
-        # Looking for a row that is not there needs the pool just as much.
-        return request | ({"status": [200, 404]} if PARAMETER.search(self.read.path) else {})
+        # A row that is not there needs the pool just as much, and no operation can change it.
+        absent = {
+            name: _ABSENT.get(
+                str(self.read.parameters.get(name) or 1), self.read.parameters.get(name)
+            )
+            for name in PARAMETER.findall(self.read.path)
+        }
+        request = self._request(replace(self.read, parameters=absent), None)
+        return request | ({"status": [200, 404]} if absent else {})
 
     def health(self) -> str | None:
         paths = [e.path for e in self.endpoints if e.uses_database is False and e.method == "GET"]

@@ -11,7 +11,7 @@ from poolproof.errors import SetupError
 from poolproof.history.findings import Finding
 from poolproof.history.result import Result, Table
 from poolproof.report import digest
-from poolproof.report.causes import same_cause
+from poolproof.report.causes import cause
 from poolproof.report.text import plural
 
 # Both must be exceeded: most cases take milliseconds, and double on a busy machine.
@@ -39,7 +39,7 @@ def compare(result: Result, earlier: Result) -> Result:
     changes = [*_present(result, earlier), *_slower(result, earlier)]
     problems = list(result.problems)
     for finding in digest.ranked(earlier):
-        if any(same_cause(finding, current) for current in result.findings):
+        if any(cause(finding) == cause(current) for current in result.findings):
             continue
         doubt = _doubt(finding, result, earlier)
         change = "not checked" if doubt else "fixed"
@@ -66,7 +66,7 @@ def compare(result: Result, earlier: Result) -> Result:
 
 def _present(result: Result, earlier: Result) -> Iterator[Change]:
     for finding in digest.ranked(result):
-        before = [old for old in earlier.findings if same_cause(old, finding)]
+        before = [old for old in earlier.findings if cause(old) == cause(finding)]
         added = set(finding.cases).difference(*(old.cases for old in before))
         spread = f" (in {plural(len(added), 'more case')})" if before and added else ""
         change = "remains" if before else "new"

@@ -1,5 +1,7 @@
 """Place a finding's spans in lanes, as percentages of the time that they cover."""
 
+from dataclasses import replace
+from itertools import groupby
 from typing import NamedTuple, get_args
 
 from poolproof.durations import format_duration
@@ -14,6 +16,7 @@ class Bar(NamedTuple):
     span: Span
     left: float
     width: float
+    times: int  # how many like spans, one after another, the bar stands for
     label_on_right: bool  # its label ends where the bar does, as there is more room to the left
 
 
@@ -28,20 +31,27 @@ def lay_out(spans: list[Span]) -> Timeline:
     length = max(max(span.end for span in spans) - origin, 1e-6)
     lanes: dict[str, list[list[Bar]]] = {lane: [] for lane in get_args(SpanLane)}
     crowded = 0
-    for span in sorted(spans, key=lambda span: span.start):
+    for span, times in _folded(spans):
         left = min(100 * (span.start - origin) / length, 100 - _NARROWEST_BAR)
         width = max(100 * (span.end - span.start) / length, _NARROWEST_BAR)
-        bar = Bar(span, round(left, 2), round(width, 2), left > 55)
+        bar = Bar(span, round(left, 2), round(width, 2), times, left > 55)
         rows = lanes[span.lane]
         free = next((row for row in rows if _extent(row[-1])[1] <= _extent(bar)[0]), None)
         if free is not None:
             free.append(bar)
-        elif len(rows) < _MAX_ROWS or span.state != "ok":
+        elif len(rows) < _MAX_ROWS or span.state == "open":
             rows.append([bar])
         else:
             crowded += 1
     ticks = ["0", format_duration(length / 2), format_duration(length)]
     return Timeline({lane: rows for lane, rows in lanes.items() if rows}, ticks, crowded)
+
+
+def _folded(spans: list[Span]) -> list[tuple[Span, int]]:
+    """A bystander that is sent again and again to the same end is one bar."""
+    ordered = sorted(spans, key=lambda span: (span.lane, span.start))
+    runs = [list(run) for _, run in groupby(ordered, lambda s: (s.lane, s.label, s.state))]
+    return [(replace(run[0], end=max(span.end for span in run)), len(run)) for run in runs]
 
 
 def _extent(bar: Bar) -> tuple[float, float]:

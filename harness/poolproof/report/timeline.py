@@ -10,6 +10,7 @@ from poolproof.history.findings import Span, SpanLane
 _NARROWEST_BAR = 0.8
 _LABEL_CHARACTER = 1.5  # roughly, in percent of a track
 _MAX_ROWS = 6
+_MAX_UNFOLDED = 3
 
 
 class Bar(NamedTuple):
@@ -50,7 +51,10 @@ def lay_out(spans: list[Span]) -> Timeline:
 def _folded(spans: list[Span]) -> list[tuple[Span, int]]:
     """A bystander that is sent again and again to the same end is one bar."""
     ordered = sorted(spans, key=lambda span: (span.lane, span.start))
-    runs = [list(run) for _, run in groupby(ordered, lambda s: (s.lane, s.label, s.state))]
+    runs = []
+    for _, alike in groupby(ordered, lambda span: (span.lane, span.label, span.state)):
+        run = list(alike)
+        runs += [run] if len(run) > _MAX_UNFOLDED else [[span] for span in run]
     return [(replace(run[0], end=max(span.end for span in run)), len(run)) for run in runs]
 
 

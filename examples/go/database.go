@@ -37,6 +37,13 @@ func openPool(url string, size int) (*pgxpool.Pool, error) {
 		_, err := conn.Exec(ctx, setTimeouts)
 		return err
 	}
+	// After a missed deadline pgx says goodbye to the server for up to 15 s, and keeps the slot
+	// meanwhile. A dead network does not deserve that long.
+	config.BeforeClose = func(conn *pgx.Conn) {
+		if conn.IsClosed() {
+			conn.PgConn().Conn().Close()
+		}
+	}
 	return pgxpool.NewWithConfig(context.Background(), config)
 }
 

@@ -65,8 +65,10 @@ class NoIdempotencyKey(Provider):
 
 
 class NoReconciler(Reconciler):
+    """Leaves every payment to the request that began it."""
+
     async def run(self, stop: asyncio.Event) -> None:
-        await stop.wait()
+        pass
 
 
 class ReconcilerHoldsTransaction(Reconciler):

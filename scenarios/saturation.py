@@ -14,7 +14,8 @@ from poolproof.api import (
     queue_bystander,
 )
 
-LARGEST_BURST, SMALLEST_BURST, BURST_SECONDS = 50, 4, 0.4
+SMALLEST_BURST, BURST_SECONDS = 4, 0.4
+LARGEST_BURST, LARGEST_OPERATION_BURST = 50, 32  # --thorough gives operations the larger too
 
 
 def cases(plan: Plan) -> Iterator[Case]:
@@ -33,10 +34,9 @@ def cases(plan: Plan) -> Iterator[Case]:
         yield Case(target, "exhausted", stay_exhausted, skip=skip, pace="slow")
         yield Case(target, "waiter-hangs-up", waiter_hangs_up, (False,), skip=skip)
         yield Case(target, "waiter-hangs-up+waiter", waiter_hangs_up, (True,), skip=skip)
-        nests = any(op.nests for op in plan.operations) if target is None else target.nests
-        yield Case(
-            target, "burst", burst, skip="it deadlocks by itself" if nests and target else skip
-        )
+        largest = LARGEST_OPERATION_BURST if target and not plan.thorough else LARGEST_BURST
+        nests = "it deadlocks by itself" if target and target.nests else None
+        yield Case(target, "burst", burst, (largest,), skip=nests or skip)
     for operation in plan.operations:
         if survey.countable > 1 and not operation.nests:
             yield Case(operation, "last-connection", last_connection)
@@ -83,12 +83,12 @@ async def waiter_hangs_up(trial: Trial, with_another: bool) -> None:
     await expect_served(trial, *others)
 
 
-async def burst(trial: Trial) -> None:
+async def burst(trial: Trial, largest: int) -> None:
     """Many at once behind a full pool, as many as it could serve in well under a second."""
     operation = trial.case.operation
     usual = operation.seconds if operation else trial.survey.bystander_seconds
     prepared = []
-    for _ in range(max(SMALLEST_BURST, min(LARGEST_BURST, int(BURST_SECONDS / usual)))):
+    for _ in range(max(SMALLEST_BURST, min(largest, int(BURST_SECONDS / usual)))):
         await trial.prepare()
         prepared.append(trial.values)
     holders, flights = await exhaust(trial), []

@@ -100,7 +100,7 @@ async def transactions_end(trial: Trial, tap: DatabaseTap | None = None) -> bool
         out_of_time = monotonic() - began > limits.request
         if ended and (out_of_time or not going_on):
             break
-        running = lane.stub.in_flight or any(channel.session.queue for channel in unfinished())
+        running = lane.stub.in_flight or any(channel.session.running for channel in unfinished())
         if not ended and (out_of_time or not (going_on or running)):
             if not (left := [c for c in unfinished() if not _is_poller(trial, c)]):
                 break

@@ -96,7 +96,7 @@ class Channel(asyncio.Protocol):
     def occupied(self) -> bool:
         """Whether a transaction or a statement is unfinished."""
         session = self.session
-        return bool(self.connection.transaction or session.queue or session.suspended or self.held)
+        return bool(self.connection.transaction or session.running or session.suspended or self.held)
 
     def from_client(self, data: bytes) -> None:
         framer, server = self._framer, self.server

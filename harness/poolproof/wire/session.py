@@ -70,6 +70,11 @@ class Session:
         return not self.tampering and self._tail_sent == len(self._tail)
 
     @property
+    def running(self) -> bool:
+        """Whether a statement is unanswered. A Close that nobody flushed does not count."""
+        return any(owner or kind == SYNC for kind, owner in self.queue)
+
+    @property
     def awaits_ready(self) -> bool:
         return any(kind in (SYNC, QUERY) for kind, _ in self.queue)
 

@@ -1,4 +1,4 @@
-"""Each class of SQL error at each statement, a COMMIT that fails, and a ROLLBACK that then fails."""
+"""Each class of SQL error at each statement, a failing COMMIT, and a ROLLBACK that then fails."""
 
 from collections.abc import Iterator
 

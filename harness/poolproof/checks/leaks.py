@@ -4,12 +4,13 @@ from collections.abc import Iterator
 
 from poolproof.checks.evidence import backend_state, bystander_outcome, request_outcome
 from poolproof.durations import format_duration
-from poolproof.history.events import Exchange
+from poolproof.history.events import Call, Exchange
 from poolproof.history.findings import Finding, finding
 from poolproof.history.history import History
 from poolproof.history.looks import Capacity, Comeback, ConnectionCount, Lingering
 
 WAITED_SECONDS = 0.2  # a request that fails sooner did not wait for a connection
+DATA_ERRORS = ("22", "23", "P0")  # classes of SQLSTATE: bad values, constraints, RAISE
 
 
 def leaked_transaction(history: History) -> Iterator[Finding]:
@@ -37,12 +38,12 @@ def lost_capacity(history: History) -> Iterator[Finding]:
             *request_outcome(history),
             *bystander_outcome(history),
         ]
-        if not look.reached and _fail_at_once(look.attempts):
-            summary = "requests keep getting a connection that does not work"
-            yield finding("poisoned-connection", summary, *evidence, *_errors(history))
-        else:
+        if look.reached or not _fail_at_once(look.attempts):
             summary = "a connection never comes back to the pool, though no transaction is open"
             yield finding("leaked-connection", summary, *evidence)
+        elif _blames_the_connection(history, look.attempts):
+            summary = "requests keep getting a connection that does not work"
+            yield finding("poisoned-connection", summary, *evidence, *_errors(history))
 
 
 def no_comeback(history: History) -> Iterator[Finding]:
@@ -55,13 +56,34 @@ def no_comeback(history: History) -> Iterator[Finding]:
             f" after {format_duration(last.seconds)}"
         )
         errors = _errors(history)
-        database_fault = any(hasattr(strike.target, "sql") for strike in history.strikes)
+        # After a provider's fault, a quick refusal may be a circuit breaker doing its job.
+        breaker = not errors and any(isinstance(s.target, Call) for s in history.strikes)
         if not _fail_at_once(look.attempts):
             summary = "the operation can no longer get a connection, though the bystander can"
             yield finding("leaked-connection", summary, evidence)
-        elif errors or database_fault:  # otherwise it may be a circuit breaker doing its job
+        elif _blames_the_connection(history, look.attempts) and not breaker:
             summary = "the operation keeps failing after the fault has passed"
             yield finding("poisoned-connection", summary, evidence, *errors)
+
+
+def unexplained_failure(history: History) -> Exchange | None:
+    """A request that keeps failing for a reason of the application's own, so nothing is proven."""
+    if any(isinstance(strike.target, Call) for strike in history.strikes):
+        return None
+    looks: list[Capacity | Comeback] = [*history.seen(Capacity), *history.seen(Comeback)]
+    return next(
+        (a for look in looks for a in reversed(look.attempts) if a.status and not a.ok), None
+    )
+
+
+def _blames_the_connection(history: History, attempts: list[Exchange]) -> bool:
+    """Not if the service turned the request down, or its SQL worked, or only its data was wrong."""
+    last = next(attempt for attempt in reversed(attempts) if attempt.ending == "replied")
+    own = [s for s in history.during(last) if s.sql not in history.usual.background]
+    if codes := [statement.error for statement in own if statement.error]:
+        return not codes[0].startswith(DATA_ERRORS)
+    worked = any(statement.sql.ordinary and statement.tag for statement in own)
+    return not worked and not 400 <= (last.status or 0) < 500
 
 
 def connections_pile_up(history: History) -> Iterator[Finding]:

@@ -141,7 +141,8 @@ def _lost_connection(trial: Trial) -> bool:
 def _time_limit(trial: Trial) -> float:
     if not _lost_connection(trial):
         return trial.limits.release
-    shortened = trial.lane.site.capacity_lost
+    # Pools back off for long only after they have been refused.
+    shortened = trial.lane.site.capacity_lost and not trial.connections_dropped
     return min(trial.limits.reconnect, SHORT_RECONNECT) if shortened else trial.limits.reconnect
 
 
@@ -155,7 +156,7 @@ async def capacity_returns(trial: Trial) -> bool:
         if holders:
             await holders.fill(expected, seconds)
             return len(holders.parked)
-        return await _bystanders_succeed(trial, attempts, seconds)
+        return int(await _bystanders_succeed(trial, attempts, seconds))
 
     # A connection may be lost while we wait, and then more time is due.
     while reached < expected and not lane.down and (limit := _time_limit(trial)) > given:
@@ -178,6 +179,7 @@ async def capacity_returns(trial: Trial) -> bool:
         for flight in list(lane.driver.flights):
             await lane.finish(flight, 0.001)
         trial.look(Capacity(expected, reached, monotonic() - began, given, attempts))
+        lane.site.capacity_lost |= given >= trial.limits.reconnect
     return reached >= expected
 
 
@@ -185,8 +187,12 @@ async def _bystanders_succeed(trial: Trial, attempts: list[Exchange], seconds: f
     """With several workers, a batch must succeed, since any of them could be the damaged one."""
     lane, workers, deadline = trial.lane, trial.survey.workers, monotonic() + seconds
     batch = 4 * workers if workers > 1 else 1
+
+    def answered() -> bool:
+        return all(attempt.done for attempt in attempts[-batch:])
+
     while not lane.down:
-        if all(attempt.done for attempt in attempts[-batch:]):
+        if answered():
             if attempts and all(attempt.ok for attempt in attempts[-batch:]):
                 return True
             if monotonic() > deadline:
@@ -194,8 +200,7 @@ async def _bystanders_succeed(trial: Trial, attempts: list[Exchange], seconds: f
             if len(attempts) > batch * trial.usual.pools:  # a dead connection may cost one each
                 await lane.until(bool, RETRY_SECONDS)
             attempts += [trial.bystander().exchange for _ in range(batch)]
-        wait = min(deadline - monotonic(), trial.limits.reject_after)
-        if not await lane.until(lambda: all(attempt.done for attempt in attempts[-batch:]), wait):
+        if not await lane.until(answered, min(deadline - monotonic(), trial.limits.reject_after)):
             if monotonic() >= deadline - 0.002:
                 break
             attempts += [

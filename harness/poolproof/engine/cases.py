@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import KW_ONLY, dataclass, field
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Concatenate, Literal, NamedTuple
 
 from poolproof.engine.steps import Recording, Step
 from poolproof.engine.survey import Survey
@@ -30,7 +30,7 @@ class Case:
 
     target: Step | Recording | None
     fault: str
-    experiment: Callable[..., Awaitable[None]]
+    experiment: Callable[Concatenate[Trial, ...], Awaitable[None]]
     arguments: tuple[Any, ...] = ()
     _: KW_ONLY
     scenario: str = ""  # default: the script's name

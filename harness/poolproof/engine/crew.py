@@ -12,14 +12,13 @@ from poolproof.engine.causes import Cause
 from poolproof.engine.describe import describe
 from poolproof.engine.planning import blame
 from poolproof.engine.site import Site
-from poolproof.engine.station import Outcome, Station
+from poolproof.engine.station import RENEW_EVERY, Outcome, Station
 from poolproof.engine.survey import Survey
 from poolproof.engine.tally import Tally
 from poolproof.errors import HarnessError, SetupError
 
 AUDIT_EVERY = 30  # cases that left work for the reconciler
 ERRAND_AFTER = 60  # cases: the likeliest faults come first
-RENEW_EVERY = 500  # cases, so that the user's queries never run over a large database
 
 
 class Crew:

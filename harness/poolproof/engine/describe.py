@@ -1,5 +1,6 @@
 """Reading a finished trial: where its fault landed, what it showed, and how to tell of it."""
 
+import re
 from collections.abc import Sequence
 from time import monotonic
 
@@ -12,7 +13,8 @@ from poolproof.history.history import History
 
 DAMAGE = {"leaked-transaction", "leaked-connection", "poisoned-connection", "crash"}
 MOST_SPANS = 40  # of each lane
-MOST_LOG_LINES = 12
+MOST_LOG_LINES = 8
+_TROUBLE = re.compile(r"error|exception|fatal|panic|warn|fail|timed? ?out|lost", re.IGNORECASE)
 
 
 def struck_a_stranger(trial: Trial) -> bool:
@@ -62,9 +64,15 @@ def describe(
     if case.step:
         finding.step, finding.statement = case.step.name, finding.statement or case.step.text
     if trial:
-        finding.log = [*log, *trial.reconciler_log][-MOST_LOG_LINES:]
+        finding.log = telling_lines([*log, *trial.reconciler_log])
         finding.timeline = timeline(trial.history)
     return finding
+
+
+def telling_lines(log: list[str]) -> list[str]:
+    """The lines that say what went wrong, rather than stack frames and access logs."""
+    telling = [line for line in log if _TROUBLE.search(line) and not line[:1].isspace()]
+    return list(dict.fromkeys(telling))[:MOST_LOG_LINES] or log[-MOST_LOG_LINES:]
 
 
 def timeline(history: History) -> list[Span]:

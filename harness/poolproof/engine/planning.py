@@ -14,10 +14,18 @@ from poolproof.engine.cases import NO_FAULT, Case, Need, Plan
 from poolproof.errors import SetupError
 
 # The likeliest faults come first.
-BUILT_IN = (
-    "baseline exceptions connections providers cancellation saturation kills recovery "
-    "guardrails load"
-).split()
+BUILT_IN = [
+    "baseline",
+    "exceptions",
+    "connections",
+    "providers",
+    "cancellation",
+    "saturation",
+    "kills",
+    "recovery",
+    "guardrails",
+    "load",
+]
 _PACKAGE = Path(__file__).parent.parent
 # In a wheel the scripts are inside the package; in a checkout they are at its top.
 BUILT_IN_FOLDER = next(

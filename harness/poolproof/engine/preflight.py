@@ -32,6 +32,7 @@ async def preflight(lane: Lane, survey: Survey) -> None:
 
 async def watch_idle(lane: Lane, seconds: float) -> set[Hashable]:
     """What the service does while nobody asks."""
+    await lane.until(lambda: not any(channel.occupied for channel in lane.tap.channels), seconds)
     history = lane.journal.turn_page()
     await asyncio.sleep(seconds)
     return {*(statement.sql for statement in history.statements), *map(label, history.calls)}

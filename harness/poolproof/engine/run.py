@@ -85,7 +85,7 @@ class Run:
     async def execute(self) -> None:
         try:
             async with open_site(self.config, self.options.backend, self.secrets) as site:
-                self.result.stack, self._tally.site = site.stack.description, site
+                self.result.stack = site.stack.description
                 self.progress.note(f"stack: {site.stack.description}")
                 try:
                     await self._execute(site)

@@ -120,7 +120,7 @@ async def wait_until_ready(lane: Lane) -> None:
         elif now > deadline:
             problem = (
                 f"Nothing answered at {lane.driver.url} within limits.startup "
-                f"({config.limits.startup:g} s). The service must listen on {{{{port}}}} (or $PORT)."
+                f"({config.limits.startup:g} s). It must listen on {{{{port}}}}, or $PORT."
             )
             if lane.tap.channels and lane.pool_size == 1:
                 problem += " If it needs two connections to start, set service.pool_size = 2."

@@ -6,6 +6,7 @@ from time import monotonic
 
 from poolproof.checks import judge
 from poolproof.checks.books import audit, duplicated, unbalanced
+from poolproof.checks.leaks import unexplained_failure
 from poolproof.engine import aftermath
 from poolproof.engine.books import Bookkeeper
 from poolproof.engine.cases import NO_FAULT, Case, Clue
@@ -21,6 +22,8 @@ from poolproof.history.looks import Books, Exit, Stall, Violations
 from poolproof.history.result import CaseVerdict, Result
 from poolproof.taps.observer import Blocked
 
+RENEW_EVERY = 500  # cases, so that the user's queries never run over a large database
+LOG_LINES = 500
 ATTEMPTS = 4
 ATTEMPTS_BESIDE_POLLERS = 8
 
@@ -129,6 +132,8 @@ class Station:
         trial, outcome = self.trial(case), Outcome()
         await trial.prepare()
         trial.history = self.lane.journal.turn_page()
+        service = self.lane.service
+        assert service
         missed: Exception | None = None
         try:
             await case.experiment(trial, *case.arguments)
@@ -141,7 +146,7 @@ class Station:
             outcome = Outcome(verdict, str(error))
         self.fit = False  # until shown otherwise, whatever interrupts us
         self.fit = await aftermath.settle(trial)
-        log = self.lane.service.process.log(trial.history.started) if self.lane.service else []
+        log = service.process.log(trial.history.started, LOG_LINES)
         await self._look_at_data(trial, audit_now)
         if struck_a_stranger(trial):
             raise Missed("the fault kept hitting background work instead of the request")
@@ -151,6 +156,10 @@ class Station:
             self.fit = False
         elif missed:
             raise missed
+        elif failure := unexplained_failure(trial.history):
+            self.cases_run = RENEW_EVERY  # the cause may be in the database
+            reason = f"{failure.request} {failure.outcome}, and not for want of a connection"
+            outcome.verdict, outcome.reason = "inconclusive", reason
         outcome.clues = clues(trial, outcome.findings)
         outcome.extras, outcome.stalls = trial.extras, trial.history.seen(Stall)
         outcome.trial = trial if outcome.stalls else None
@@ -169,7 +178,7 @@ class Station:
     async def _look_at_data(self, trial: Trial, audit_now: bool) -> None:
         history, keeper = trial.history, self.books
         wrote = history.calls or trial.reconciling or any(s.fate for s in history.statements)
-        if not (wrote or audit_now or self.lane.site.config.invariants and trial.stopped):
+        if not (wrote or audit_now or trial.stopped):
             return
         violated = await self._new_violations(remember=False)
         if keeper.needed:

@@ -11,6 +11,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 from poolproof.config.request import Operation
 from poolproof.history.events import Call, Connection, Source, Sql, Statement
@@ -168,7 +169,7 @@ def add_steps(
         seen[key] += 1
         names[step.name] += 1
         step.name += f"-{names[step.name]}" if names[step.name] > 1 else ""
-        # Each transaction's BEGIN and COMMIT are steps of their own, unless they are part of a loop.
+        # Each transaction's BEGIN and COMMIT are steps of their own, unless in a loop.
         looped = step.ordinary or not step.sql or (recording.steps and recording.steps[-1].repeat)
         step.repeat = bool(looped) and 1 < seen[key] < totals[key]
         recording.steps.append(step)
@@ -176,5 +177,5 @@ def add_steps(
         times = [run[address].at for address, _ in common]
         if times and times[-1] > replied:
             times = sorted([*times, replied])
-        pauses = [later - earlier for earlier, later in zip(times, times[1:], strict=False)]
+        pauses = [later - earlier for earlier, later in pairwise(times)]
         recording.longest_pause = max([recording.longest_pause, *pauses])

@@ -17,7 +17,7 @@ class Survey:
     config: Config
     bystander: Counter[Sql] = field(default_factory=Counter)
     bystander_seconds: float = 0.0
-    parks_at: Sql = Sql("", "ping")  # holding this statement keeps a bystander's connection
+    parks_at: Sql | None = None  # holding this statement keeps a bystander's connection
     capacity: int | None = 1  # None if no number of held connections blocks the next request
     workers: int = 1  # processes that each have a pool
     pools: int = 1

@@ -4,7 +4,6 @@ from time import monotonic
 
 from poolproof.engine.cases import Case
 from poolproof.engine.causes import Cause, Causes
-from poolproof.engine.site import Site
 from poolproof.engine.station import Outcome
 from poolproof.engine.survey import Survey
 from poolproof.history.findings import Finding
@@ -23,7 +22,6 @@ class Tally:
         deadline: float = float("inf"),
     ) -> None:
         self.result, self.causes, self.progress = result, causes, progress
-        self.site: Site | None = None
         self.total = 0
         self._fail_fast, self._deadline = fail_fast, deadline
         self._cases: dict[Case, CaseResult] = {}
@@ -54,7 +52,8 @@ class Tally:
     def enter(self, case: Case, outcome: Outcome) -> None:
         again = case in self._cases
         if outcome.verdict == "skipped" and not (outcome.reason or outcome.findings or again):
-            return self.expect(-1)
+            self.expect(-1)
+            return
         self._cases[case] = CaseResult(case.id, outcome.verdict, outcome.seconds, outcome.reason)
         self.sight(case, outcome.findings)
         if extras := outcome.extras:
@@ -88,8 +87,6 @@ class Tally:
                 cause.confirmed.add(case)
                 if len(weighed.cases) > 1 or not cause.sightings[case].timeline:
                     cause.sightings[case] = weighed
-                if self.site and weighed.kind in ("leaked-connection", "poisoned-connection"):
-                    self.site.capacity_lost = True
         return [cause for cause in causes if case not in cause.confirmed]
 
     def refute(self, case: Case, cause: Cause) -> None:

@@ -173,7 +173,7 @@ class Trial:
         return held
 
     async def hold_next(self, trap: Trap[Any, Any]) -> Any:
-        """What a trap for a second fault catches. If the request ends first, the case is skipped."""
+        """What a second fault's trap catches. If the request ends first, the case is moot."""
         await self.until(lambda: trap.caught or self.flight.done, self.limits.request)
         if not await self.until(lambda: trap.caught, 0.1 + self.operation.longest_pause):
             raise Skipped
@@ -210,9 +210,13 @@ class Trial:
     async def cut(self, held: HeldStatement, how: str) -> None:
         """End the connection: by "reset", by "lost-reply", or really "terminated" by the server."""
         if how == "reset":
-            return held.reset()
-        if how == "lost-reply":
-            return held.lose_reply()
+            held.reset()
+        elif how == "lost-reply":
+            held.lose_reply()
+        else:
+            await self._terminate_backend(held)
+
+    async def _terminate_backend(self, held: HeldStatement) -> None:
         connection = held.statement.connection
         connection.cut, held.statement.undelivered = monotonic(), True
         if self.config.database.pooler:  # its pids are made up

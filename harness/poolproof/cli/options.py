@@ -48,16 +48,19 @@ def run_until_signalled(work: Coroutine[Any, Any, T], secrets: set[str]) -> T:
     except asyncio.CancelledError:
         raise KeyboardInterrupt from None
     except (SetupError, HarnessError) as error:
-        from poolproof.report.redact import scrubber
-        from poolproof.report.text import console_lines
-
-        scrub = scrubber(secrets)
-        lines = [
-            scrub(line, "log" if line.startswith("  | ") else "note")
-            for line in str(error).split("\n")
-        ]
-        error.args = ("\n".join(console_lines("\n".join(lines))),)
+        scrub_error(error, secrets)
         raise
+
+
+def scrub_error(error: Exception, secrets: set[str]) -> None:
+    from poolproof.report.redact import scrubber
+    from poolproof.report.text import console_lines
+
+    scrub = scrubber(secrets)
+    lines = [
+        scrub(line, "log" if line.startswith("  | ") else "note") for line in str(error).split("\n")
+    ]
+    error.args = ("\n".join(console_lines("\n".join(lines))),)
 
 
 def conclude(result: Result, secrets: set[str], out: Path) -> int:

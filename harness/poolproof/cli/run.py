@@ -11,7 +11,7 @@ from poolproof.report.files import check_writable
 from poolproof.report.progress import open_progress
 
 
-def _jobs(text: str) -> int:
+def job_count(text: str) -> int:
     if not (text.isdecimal() and 1 <= int(text) <= MAX_JOBS):
         raise argparse.ArgumentTypeError(f"{text!r} is not a number from 1 to {MAX_JOBS}")
     return int(text)
@@ -21,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     plan.add_arguments(parser)
     options.add_out(parser)
     parser.add_argument(
-        "--jobs", type=_jobs, metavar="N", help="copies of the service to run at once"
+        "--jobs", type=job_count, metavar="N", help="copies of the service to run at once"
     )
     parser.add_argument(
         "--fail-fast", action="store_true", help="stop at the first confirmed error"

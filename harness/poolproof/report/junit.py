@@ -38,7 +38,7 @@ def render_junit(result: Result) -> str:
 def _testcase(case: CaseResult, findings: list[Finding]) -> Element:
     group = ".".join(part for part in case.id.split("/")[:2] if part != "-")
     element = Element("testcase", classname=group, name=case.id, time=f"{case.seconds:.3f}")
-    text = "\n\n".join(_describe(finding, case.id) for finding in findings)
+    text = "\n\n".join(describe(finding, case.id) for finding in findings)
     if findings and findings[0].severity == "error":
         first = findings[0]
         SubElement(element, "failure", type=first.kind, message=first.summary).text = text
@@ -52,7 +52,7 @@ def _testcase(case: CaseResult, findings: list[Finding]) -> Element:
     return element
 
 
-def _describe(finding: Finding, case_id: str) -> str:
+def describe(finding: Finding, case_id: str) -> str:
     """The evidence belongs to a finding's first case. The others point there."""
     lines = [f"{digest.standing(finding)} {digest.title(finding)}: {finding.summary}"]
     brief = case_id in finding.cases[1:]

@@ -30,6 +30,18 @@ def open_progress(secrets: Iterable[str] = ()) -> Iterator[Progress]:
         progress.erase()
 
 
+class Silent:
+    """A `Progress` that shows nothing."""
+
+    def note(self, text: str) -> None: ...
+
+    def planned(self, total: int) -> None: ...
+
+    def finished(self, case: CaseResult) -> None: ...
+
+    def found(self, finding: Finding) -> None: ...
+
+
 class _PlainLines:
     def __init__(self, stream: TextIO, secrets: Iterable[str]) -> None:
         self.stream = stream

@@ -51,8 +51,11 @@ def _bystander_inside(history: History, transactions: set[Transaction]) -> State
 
 def _beyond_own(history: History, statement: Statement) -> bool:
     """Whether the transaction has more of this statement than the operation accounts for."""
-    same = [s for s in history.statements if s.transaction is statement.transaction]
-    return sum(s.sql == statement.sql for s in same) > history.usual.operation.get(statement.sql, 0)
+    same = sum(
+        s.sql == statement.sql and s.transaction is statement.transaction
+        for s in history.statements
+    )
+    return same > history.usual.in_transaction.get(statement.sql, 0)
 
 
 def _poller_inside(history: History, transactions: set[Transaction]) -> Statement | None:

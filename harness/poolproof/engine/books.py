@@ -108,7 +108,8 @@ class Bookkeeper:
                 assert tap
                 started = tap.connections_made > connected
                 started |= any(process.returncode is not None for process in self.reconcilers)
-                began = now if now - advanced < lane.config.limits.startup else began
+                # It is seldom slower to start than the service, and may never connect at all.
+                began = now if now - advanced < 1 + 4 * lane.site.start_seconds else began
             if while_progressing and fewest is not None and open_items < fewest:
                 began = now
             fewest = min(open_items, fewest or open_items)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from time import monotonic
+from typing import Literal
 
 from poolproof.engine.cases import Case, Clue
 from poolproof.engine.steps import Event, label
@@ -81,7 +82,7 @@ def timeline(history: History) -> list[Span]:
 
     def add(lane: SpanLane, text: str, start: float, end: float | None, ok: bool) -> None:
         if sum(span.lane == lane for span in spans) < MOST_SPANS:
-            state = "open" if end is None else "ok" if ok else "failed"
+            state: Literal["open", "ok", "failed"] = "ok" if ok else "failed" if end else "open"
             since = max(start - history.started, 0)
             spans.append(Span(lane, text, since, (end or now) - history.started, state))
 

@@ -77,13 +77,13 @@ class Lane:
         if config.recovery and config.recovery.command:
             await self._listen("reconciler", upstream, port)
         self.tap = self.taps["service"]
+        self.stub.known = {
+            source: {"case": "", **self.install(source).values} for source in self.taps
+        }
         await self._prepare()
         self.observer = Observer(await postgres.connect(self.database))
         keep.callback(self.observer.close)
         self.values = self.install().values
-        self.stub.known = {
-            s: {"case": "", **self.values, **places} for s, places in self._places.items()
-        }
         url = placeholders.render(config.service.url, self.values)
         self.driver = Driver(self.journal, url, config.headers)
         keep.push_async_callback(self.driver.close)

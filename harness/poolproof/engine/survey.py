@@ -44,6 +44,7 @@ class Survey:
         limits, steps = self.config.limits, operation.steps if operation else []
         return Usual(
             operation.statements if operation else {},
+            Counter(step.sql for step in steps if step.sql and step.in_transaction),
             self.bystander,
             frozenset(shape for shape in self.background if isinstance(shape, Sql)),
             frozenset(step.sql for step in steps if step.sql and step.after_reply),

@@ -15,6 +15,7 @@ class Usual:
     """What was learnt with no fault, and the limits that the case is held to."""
 
     operation: Mapping[Sql, int] = field(default_factory=dict)  # how often each statement runs
+    in_transaction: Mapping[Sql, int] = field(default_factory=dict)  # of those
     bystander: Mapping[Sql, int] = field(default_factory=dict)
     background: frozenset[Sql] = frozenset()
     after_reply: frozenset[Sql] = frozenset()  # statements that the reply does not wait for

@@ -18,6 +18,7 @@ Problems = Iterator[tuple[str, str]]  # the key, and what is wrong with it
 def problems(config: Config) -> Problems:
     yield from _files(config)
     yield from _placeholders(config)
+    yield from config.load.problems([op.name for op in config.operations], config.folder)
     for name, count in Counter(operation.name for operation in config.operations).items():
         if count > 1:
             yield "operation.name", f'"{name}" is used {count} times'

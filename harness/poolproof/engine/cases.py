@@ -67,6 +67,7 @@ class Plan:
         self.operations = survey.operations
         self.recoveries = survey.recoveries
         self.slow_start = start_seconds > SLOW_START_SECONDS and not thorough
+        self.links_missing: str | None = None  # why there is no Toxiproxy, if there is none
 
     def steps_of(self, operation: Recording) -> list[Step]:
         return [step for step in operation.steps if self.thorough or not step.repeat]

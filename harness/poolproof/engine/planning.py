@@ -89,6 +89,7 @@ def _load(path: Path) -> Script:
 
 def make_cases(scripts: Sequence[Script], plan: Plan, links_missing: str | None) -> list[Case]:
     cases: dict[str, Case] = {}
+    plan.links_missing = links_missing
     for script in scripts:
         try:
             made = list(script.cases(plan))

@@ -10,5 +10,5 @@ from poolproof.load.cases import fault_cases, steady_case
 
 def cases(plan: Plan) -> list[Case]:
     asked = plan.config.load.faults
-    faults = ["slow-provider"] if asked is None else list(dict.fromkeys(asked))
+    faults = ["slow-provider"] if asked is None else asked
     return list(fault_cases(plan, faults, short=True)) or [steady_case(plan)]

@@ -7,6 +7,7 @@ from poolproof.durations import format_duration
 from poolproof.history.findings import Finding, finding
 
 FAILURES_ALLOWED = 0.05  # of the bystanders: what a p95 leaves out
+OPERATIONS_ALLOWED = 0.01  # to fail, at a rate that the service is said to carry
 BUSY_CORE = 0.9
 # What a correct service keeps during a fault: its pace, only a bound on waiting, or nothing.
 Promise = Literal["pace", "bound", "nothing"]
@@ -75,6 +76,12 @@ def bottleneck(reading: Reading, bounds: Bounds) -> str | None:
 
 def keeps_pace(reading: Reading, bounds: Bounds) -> bool:
     return bool(reading.bystanders) and not reading.turned_away and reading.wait <= bounds.wait
+
+
+def meets_limits(reading: Reading, bounds: Bounds) -> bool:
+    """Whether the service carried the rate."""
+    served = reading.operations_failed <= OPERATIONS_ALLOWED * reading.operations
+    return bool(reading.operations) and served and keeps_pace(reading, bounds)
 
 
 def judge_steady(reading: Reading, bounds: Bounds, rate_is_given: bool) -> Judgement:

@@ -9,7 +9,7 @@ from poolproof.engine.trial import Trial
 
 def fault_cases(plan: Plan, faults: Sequence[str], short: bool) -> Iterator[Case]:
     """One case for each fault that can happen to this service."""
-    for name in faults:
+    for name in dict.fromkeys(faults):
         if "provider" in name and not any(plan.calls):
             continue
         linked = name.startswith(("provider-", "database-"))

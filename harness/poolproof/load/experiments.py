@@ -15,6 +15,7 @@ from poolproof.load.traffic import Traffic, open_traffic
 ROUNDS = 3
 BYSTANDERS, FEWEST_BYSTANDERS = 105, 3
 LONGEST_SHORT_PHASE, LONG_PHASE, RECOVERY_SECONDS = 2.0, 3.0, 0.25
+BACKLOG_ALLOWED = 0.05  # of a phase's operations, unfinished at its end
 SOAK_WINDOW = 60.0
 FELT_AFTER = 2.5  # times the limit on pool wait
 Round = Callable[[Traffic], Awaitable[tuple[Judgement, list[Phase]]]]
@@ -29,19 +30,19 @@ async def under_fault(trial: Trial, name: str, short: bool) -> None:
             await _judge(traffic, lambda _: _steady(traffic, phase_seconds(traffic)))
         else:
             await _judge(traffic, lambda _: _faulted(traffic, name))
-    await _reconcile(trial, short)
+    await reconcile(trial, short)
 
 
 async def steady(trial: Trial) -> None:
     async with open_traffic(trial, short=True) as traffic:
         await _judge(traffic, lambda _: _steady(traffic, phase_seconds(traffic)))
-    await _reconcile(trial, short=True)
+    await reconcile(trial, short=True)
 
 
 async def soak(trial: Trial) -> None:
     async with open_traffic(trial) as traffic:
         await _judge(traffic, _soak, rounds=1)
-    await _reconcile(trial, short=False)
+    await reconcile(trial, short=False)
 
 
 def phase_seconds(traffic: Traffic) -> float:
@@ -82,16 +83,26 @@ def _ease(traffic: Traffic) -> None:
         mix.operations = {name: rate / 2 for name, rate in mix.operations.items()}
 
 
-def _judge_steady(traffic: Traffic, phase: Phase) -> Judgement:
+def judge_steady(traffic: Traffic, phase: Phase) -> Judgement:
     given = bool(traffic.load.rate or traffic.load.locustfile)
     return checks.judge_steady(phase.reading(), traffic.mix.bounds, given)
+
+
+def carried(traffic: Traffic, phase: Phase) -> bool:
+    """A queue that grows slowly stays within the limits for a while, so it is looked for too."""
+    reading, bounds = phase.reading(), traffic.mix.bounds
+    under_way = sum(traffic.mix.operations.get(p.name, 0) * p.cost for p in traffic.operations)
+    under_way *= reading.rate / (traffic.mix.rate or 1)
+    behind = reading.operations - reading.operations_failed - phase.completed
+    usual = 2 * under_way + 2 + BACKLOG_ALLOWED * reading.operations
+    return checks.meets_limits(reading, bounds) and (behind <= usual or not traffic.mix.rate)
 
 
 async def _steady(traffic: Traffic, seconds: float) -> tuple[Judgement, list[Phase]]:
     phase = traffic.begin("steady", at_once=True)
     await traffic.run(seconds)
     await traffic.rest()
-    return _judge_steady(traffic, phase), [phase]
+    return judge_steady(traffic, phase), [phase]
 
 
 async def _soak(traffic: Traffic) -> tuple[Judgement, list[Phase]]:
@@ -106,7 +117,7 @@ async def _soak(traffic: Traffic) -> tuple[Judgement, list[Phase]]:
         await traffic.rest()
     finally:
         webhooks.cancel()
-    judgements = [_judge_steady(traffic, part) for part in parts]
+    judgements = [judge_steady(traffic, part) for part in parts]
     first, last, bounds = parts[0].reading(), parts[-1].reading(), traffic.mix.bounds
     if count > 1:  # whatever the rate, the service has shown that it could carry it
         judgements.append(checks.judge_fault(first, last, bounds, "pace"))
@@ -128,7 +139,7 @@ async def _faulted(traffic: Traffic, name: str) -> tuple[Judgement, list[Phase]]
     faulted = await inflict(traffic, name, seconds)
     recovered, after = await recover(traffic, fault.cuts)
     shown = [control, faulted, recovered]
-    if (overloaded := _judge_steady(traffic, control)).findings or overloaded.doubt:
+    if (overloaded := judge_steady(traffic, control)).findings or overloaded.doubt:
         return overloaded, shown
     during = checks.judge_fault(control.reading(), faulted.reading(), bounds, fault.promise)
     afterwards = checks.judge_recovery(recovered.reading(), name, after, bounds)
@@ -171,7 +182,7 @@ async def recover(traffic: Traffic, cuts: bool) -> tuple[Phase, float]:
         stretch = following
 
 
-async def _reconcile(trial: Trial, short: bool) -> None:
+async def reconcile(trial: Trial, short: bool) -> None:
     """Load strands far more work than one request, so recovery.within is for each piece of it.
 
     The engine does as much by itself for a reconciler that is a separate process.

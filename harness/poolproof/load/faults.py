@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from functools import partial
+from statistics import fmean
 
 from poolproof.checks.load import Promise
 from poolproof.config.load import LINK_FAULTS
@@ -86,8 +87,11 @@ async def _failing_share(traffic: Traffic) -> AsyncIterator[None]:
     if not steps:
         raise Skipped("the operations run no statement that the bystander does not")
     shapes = {step.sql for step in steps}
-    share = traffic.load.failing_share * len(trial.survey.operations) / len(steps)
-    owed, failed = 1.0, 0
+    counts = [sum(p.shapes[sql] for sql in shapes if sql) for p in traffic.operations]
+    share = traffic.load.failing_share / (
+        fmean(counts, [*traffic.mix.operations.values()] or None) or 1
+    )
+    owed, failed, trial.connections_dropped = 1.0, 0, True  # a pool may discard on any error
 
     def chosen(statement: Statement) -> bool:
         nonlocal owed, failed

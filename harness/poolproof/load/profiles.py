@@ -28,7 +28,7 @@ class Profile:
     legs: Counter[Leg] = field(default_factory=Counter)
     calls: Counter[str] = field(default_factory=Counter)
     holds_across_calls: bool = False
-    shapes: set[Sql] = field(default_factory=set)  # these two include the `before` steps
+    shapes: Counter[Sql] = field(default_factory=Counter)  # these two include the `before` steps
     providers: set[str] = field(default_factory=set)
 
 
@@ -97,7 +97,7 @@ def _profile(trial: Trial, name: str, runs: list[_Run]) -> Profile:
     for run in runs:
         statements = [s for s in run.statements if s.sql not in pollers]
         calls = [call for call in run.calls if not trial.is_foreign(label(call))]
-        profile.shapes |= {statement.sql for statement in statements}
+        profile.shapes |= Counter(statement.sql for statement in statements)
         profile.providers |= {call.provider for call in calls}
         late = [s.done or s.at for s in statements if not trial.is_foreign(s.sql)]
         costs.append(max([run.exchange.done or 0, *late]) - run.began)

@@ -33,17 +33,9 @@ class Times(NamedTuple):
     provider: float
 
 
-def connections(traffic: Traffic) -> int | None:
-    """What the pools hold together, overflow included. None if nothing limits them."""
-    survey, lane = traffic.trial.survey, traffic.lane
-    return survey.capacity and survey.capacity + survey.workers * (
-        lane.pool_size - lane.site.pool_size
-    )
-
-
 def ceiling(traffic: Traffic, phase: Phase) -> float | None:
     """Operations a second at which the pool is never idle: its size over their hold time."""
-    size, arrivals = connections(traffic), phase.reading().operations
+    size, arrivals = traffic.trial.survey.capacity, phase.reading().operations
     bystanders = phase.wait.count * _total(traffic.bystander, phase.held)
     busy = phase.busy - bystanders
     return size * arrivals / busy if size and arrivals and busy > 0 else None
@@ -78,7 +70,9 @@ def describe(traffic: Traffic, shown: list[Phase]) -> None:
     extras, name = traffic.trial.extras, traffic.trial.case.fault
     main = shown[1] if shown[0].name == "control" else shown[-1]
     extras.tables.append(Table(f"Load, {name}", PHASE_COLUMNS, list(map(_phase_row, shown))))
-    if not traffic.short or main.wait.percentile(95) > traffic.mix.bounds.wait:
+    reading = main.reading()
+    at_work = bool(main.busy) and 2 * reading.bystanders_failed < reading.bystanders
+    if reading.pause > traffic.mix.bounds.wait or (at_work and not traffic.short):
         title = f"Where the time went during {main.name} (means from pool wait on)"
         extras.tables.append(Table(title, TIME_COLUMNS, _time_rows(traffic, main)))
     draw(traffic)
@@ -145,7 +139,7 @@ def _phase_row(phase: Phase) -> list[str]:
 
 
 def _time_rows(traffic: Traffic, phase: Phase) -> list[list[str]]:
-    rows, profiles, size = [], _profiles(traffic), connections(traffic)
+    rows, profiles, size = [], _profiles(traffic), traffic.trial.survey.capacity
     for name, sent in sorted(phase.requests.items()):
         if name.endswith(BEFORE) and not sent.failures:
             continue

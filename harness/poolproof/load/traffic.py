@@ -74,6 +74,14 @@ class Traffic:
         self.begin("rest", 0, 0)
         await self.land(self.phases[-2])
 
+    async def settle(self) -> None:
+        """After an overload, the service may still be at work for clients that have left."""
+        trial = self.trial
+        trial.connections_dropped = True  # its timeouts may have discarded some
+        await self.lane.finish(trial.bystander())
+        await trial.until(lambda: not trial.busy, trial.limits.release)
+        trial.history.exchanges.clear()
+
     async def start(self) -> None:
         trial, watch = self.trial, self.watch
         await self.generator.launch(self.lane.site.stack.keeper, trial.config.cwd)

@@ -7,6 +7,7 @@ import contextlib
 import gc
 import os
 import resource
+import signal
 import socket
 import sys
 
@@ -27,3 +28,11 @@ match sys.argv[1:]:
         Leader(harness).run()
     case ["work", host, port, *locustfile]:
         work(host, int(port), *locustfile)
+    case ["keep-working", host, port, *locustfile]:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        try:
+            work(host, int(port), *locustfile)
+        except ConnectionError:
+            print(f"poolproof: no master answered at {host}:{port}", file=sys.stderr)
+            sys.exit(2)
+        os.execv(sys.executable, sys.orig_argv)  # each case has a master of its own

@@ -9,6 +9,7 @@ from pathlib import Path
 from poolproof.config import placeholders, references
 from poolproof.config.settings import Config
 from poolproof.stack.stack import BackendName, Stack, open_stack
+from poolproof.stack.watchdog import watched
 from poolproof.taps.tls import Certificate
 
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
@@ -39,11 +40,14 @@ class Site:
 async def open_site(config: Config, backend: BackendName, secrets: set[str]) -> AsyncIterator[Site]:
     """`secrets` gains every value that must stay out of reports and messages."""
     database = config.database
-    async with open_stack(
-        backend=backend,
-        version=database.version,
-        locale=database.locale,
-        settings=database.settings,
-        images={str(part): image for part, image in database.images.items()},
-    ) as stack:
+    async with (
+        open_stack(
+            backend=backend,
+            version=database.version,
+            locale=database.locale,
+            settings=database.settings,
+            images={str(part): image for part, image in database.images.items()},
+        ) as stack,
+        watched(stack),
+    ):
         yield Site(config, stack, secrets)

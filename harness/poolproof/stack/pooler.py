@@ -79,8 +79,12 @@ class Pooler:
         return self
 
     async def check(self) -> None:
-        if not self.closed and not await self.server.alive():
-            raise HarnessError(await failure(self.server, "PgBouncer has stopped"))
+        try:
+            if not self.closed and not await self.server.alive():
+                raise HarnessError(await failure(self.server, "PgBouncer has stopped"))
+        except HarnessError:
+            if not self.closed:  # its lane may have closed it while we were asking
+                raise
 
     async def close(self) -> None:
         self.closed = True

@@ -20,6 +20,7 @@ SETTINGS = {
     "full_page_writes": "off",
     "autovacuum": "off",
     "jit": "off",
+    "restart_after_crash": "off",  # a crash must end the run, not pass for the service's fault
     "max_connections": "500",
     "shared_buffers": "32MB",
     "max_wal_size": "256MB",

@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import shutil
 from collections.abc import AsyncIterator, Mapping
 from contextlib import ExitStack, asynccontextmanager
 from typing import Literal
@@ -19,6 +20,7 @@ from poolproof.stack.ports import reserve_port
 from poolproof.stack.postgres import Postgres
 
 BackendName = Literal["auto", "docker", "local"]
+LEAST_FREE_BYTES = 2_000_000  # less than PostgreSQL needs for its next WAL segments
 
 
 class Stack:
@@ -56,9 +58,19 @@ class Stack:
 
     async def check(self) -> None:
         """Raise HarnessError if a server has died or hangs, so that the service is not blamed."""
+        disk = shutil.disk_usage(self.keeper.folder)
+        if disk.free < LEAST_FREE_BYTES < disk.total:
+            place = self.keeper.folder.parent
+            raise HarnessError(f"the disk that holds {place} is full; free some, or set TMPDIR")
         for part in (self.postgres, self.toxiproxy, *self._poolers):
             if part:
                 await part.check()
+
+    async def abandon(self) -> None:
+        """Kill the servers, so that nobody goes on waiting for one that hangs."""
+        await self.postgres.cluster.stop()
+        if self.toxiproxy:
+            await self.toxiproxy.server.stop()
 
 
 @asynccontextmanager

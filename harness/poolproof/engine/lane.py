@@ -81,6 +81,8 @@ class Lane:
             source: {"case": "", **self.install(source).values} for source in self.taps
         }
         await self._prepare()
+        if mode:  # making the template ended them
+            await pooler.open_backends(postgres, self.database)
         self.observer = Observer(await postgres.connect(self.database))
         keep.callback(self.observer.close)
         self.values = self.install().values

@@ -45,7 +45,8 @@ default_transaction_read_only, plan_cache_mode
 
 
 class Pooler:
-    def __init__(self, server: Server, address: Address, held: ExitStack) -> None:
+    def __init__(self, server: Server, address: Address, mode: Mode, held: ExitStack) -> None:
+        self.mode = mode
         self.address = address
         self.server = server
         self.closed = False
@@ -68,11 +69,10 @@ class Pooler:
             )
             users = f'"{postgres.user}" "{postgres.password}"\n"admin" "{admin_password}"\n'
             server = await backend.pgbouncer({"pgbouncer.ini": config, "users.txt": users}, port)
-            self = cls(server, Address(LOOPBACK, port), held.pop_all())
+            self = cls(server, Address(LOOPBACK, port), mode, held.pop_all())
         try:
             await self._forbid_prepared_statements(admin_password)
-            if mode == "transaction":
-                await self._open_backends(postgres, database)
+            await self.open_backends(postgres, database)
         except BaseException:
             await self.close()
             raise
@@ -109,8 +109,10 @@ class Pooler:
             await console.execute("set max_prepared_statements = 0")
         console.terminate()
 
-    async def _open_backends(self, postgres: Postgres, database: str) -> None:
+    async def open_backends(self, postgres: Postgres, database: str) -> None:
         """With a single backend, a pool of one would never be moved, and would hide its bugs."""
+        if self.mode != "transaction":
+            return
         clients = []
         try:
             async with asyncio.timeout(START_LIMIT):

@@ -55,7 +55,7 @@ class Service(Model):
     """Sends SIGTERM to a service that signals do not reach, such as one in a container."""
     kill: Command | None = None
     """Likewise for SIGKILL. It also runs at the end."""
-    bind: str = "127.0.0.1"
+    bind: str = Field("127.0.0.1", min_length=1)
     """Where the database tap and the provider stubs listen."""
     advertise: str | None = None
     """The host by which the service reaches them. Default: bind."""

@@ -107,6 +107,8 @@ async def wait_until_ready(lane: Lane) -> None:
         failing = (exchange.status or 500) >= 500
         if lane.down:
             problem = f"The service exited with code {process.returncode} before it was ready."
+            if process.returncode == 0:
+                problem += " It must stay in the foreground: no --daemon, no `docker run -d`."
             raise SetupError(with_log(problem, process))
         if exchange.ok or (any_answer and not failing):
             return

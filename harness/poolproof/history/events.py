@@ -121,6 +121,8 @@ class Exchange:
         """What came of it, to follow "the request"."""
         if self.ending == "replied":
             return f"got status {self.status}" + (f", but {self.problem}" if self.problem else "")
+        if self.ending == "timeout" and self.status:
+            return f"got status {self.status} and a body that never ended"
         return {
             "refused": "could not connect",
             "dropped": "lost its connection",

@@ -90,10 +90,10 @@ class Installation:
         env["PYTHONUNBUFFERED"] = "1"  # so that log lines can be tied to their moment
         if authority := values["database.ca"]:
             env |= {"PGSSLROOTCERT": authority, "NODE_EXTRA_CA_CERTS": authority}
-        # "" takes one of ours away: some services refuse an empty PORT, or let it outrank all else.
-        unwanted = {name for name in env if service.env.get(name) == ""}
         env |= {name: render(value, values) for name, value in service.env.items()}
-        return {name: value for name, value in env.items() if name not in unwanted}
+        if not env["PORT"]:  # some services refuse an empty one, and with any listen everywhere
+            del env["PORT"]
+        return env
 
 
 class Service:

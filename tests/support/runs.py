@@ -56,7 +56,7 @@ def run(config, out, *arguments, only=(), prefix=(), **env):
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,
-        timeout=900,
+        timeout=400,
     )
     saved = Path(out) / "report.json"
     return Ran(

@@ -40,6 +40,12 @@ class Backlog:
         return len(self._piles["quick"]) + len(self._piles["slow"])
 
     @property
+    def expected(self) -> int:
+        """Those that are ready, and those that wait only for a baseline."""
+        baselines = (name for name in self._blocked if name.startswith("baseline/"))
+        return self.ready + sum(len(self._blocked[name]) for name in baselines)
+
+    @property
     def exclusive(self) -> bool:
         return any(case.pace == "alone" for case in self.running)
 

@@ -68,17 +68,10 @@ class Worker:
             backlog.closed |= self._tally.enough
             if not self._station and self._worth_a_lane() and not await self._join():
                 return
-            if (
-                self.errand
-                and self._station
-                and (self._cases_run >= ERRAND_AFTER or not backlog.ready)
+            if self.errand and (
+                self._cases_run >= ERRAND_AFTER or backlog.closed or not backlog.ready
             ):
-                errand, self.errand = self.errand, None
-                await self._audit()
-                await self._confirm_all()
-                await errand(await self._station_for(linked=False))
-                backlog.chores -= 1
-                backlog.wake()
+                await self._run_errand(self.errand)
             # One lane keeps to the quick cases, so that findings come while the others wait.
             if self._station and (case := backlog.take(slow_first=self._number > 0)):
                 await self._run(case)
@@ -99,13 +92,20 @@ class Worker:
         if station:
             await station.close()
 
+    async def _run_errand(self, errand: Callable[[Station], Awaitable[None]]) -> None:
+        self.errand = None
+        if not self._backlog.closed:
+            await self._audit()
+            await self._confirm_all()
+            await errand(await self._station_for(linked=False))
+        self._backlog.chores -= 1
+        self._backlog.wake()
+
     def _worth_a_lane(self) -> bool:
         backlog, crew = self._backlog, self._crew
         if backlog.closed or backlog.exclusive:
             return False
-        if not any(worker._station or worker._joining for worker in crew.workers):
-            return bool(backlog.left())
-        return backlog.ready > sum(worker.idle or worker._joining for worker in crew.workers)
+        return backlog.expected > sum(worker.idle or worker._joining for worker in crew.workers)
 
     async def _join(self) -> bool:
         """Open this worker's lane. A service that cannot run twice just gets fewer lanes."""

@@ -16,9 +16,9 @@ from poolproof.errors import SetupError
 # The likeliest faults come first.
 BUILT_IN = [
     "baseline",
+    "providers",
     "exceptions",
     "connections",
-    "providers",
     "cancellation",
     "saturation",
     "kills",

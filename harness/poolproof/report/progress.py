@@ -61,7 +61,7 @@ class _PlainLines:
     def planned(self, total: int) -> None:
         first, self.total = not self.total, total
         if first and total:
-            self.note(f"cases planned: {total:,}")
+            self.note(f"about {total:,} cases; second faults depend on what the first ones show")
 
     def finished(self, case: CaseResult) -> None:
         self.verdicts[case.verdict] += 1

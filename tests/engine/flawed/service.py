@@ -7,7 +7,6 @@ import os
 import signal
 import subprocess
 import sys
-import time
 import urllib.request
 
 import aiohttp
@@ -49,11 +48,13 @@ async def item(request):
     expected = f"Bearer token-of-process-{os.getpid()}"
     if "login" in TRAITS and request.headers.get("Authorization") != expected:
         raise web.HTTPUnauthorized
+    if "ignores-the-database" in TRAITS:
+        return web.json_response({})
     async with pool.connection() as connection:
         if "prepares" in TRAITS:
             await connection.fetch("select count(*) from items where id > $1", 0)
         await run(connection, "select name from items where id = 1")
-    if "breaks-after-writes" in FLAWS and kept:
+    if "breaks-after-writes" in FLAWS and len(kept) > 8:
         raise web.HTTPInternalServerError
     return web.json_response({})
 
@@ -69,7 +70,7 @@ async def write(request):
                 raise
     if "after-reply" in TRAITS:
         later(audit())
-    if "breaks-after-writes" in FLAWS and time.monotonic() > STARTED + 1.2:
+    if "breaks-after-writes" in FLAWS:
         kept.append(None)
     return web.json_response({}, status=201)
 
@@ -256,6 +257,8 @@ async def errors(request, handler):
 
 
 async def background(app):
+    if "relay" in TRAITS:
+        later(relay())
     if "poller" in TRAITS:
         later(poll())
         kept.append(listener := await asyncpg.connect(os.environ["DATABASE_URL"]))
@@ -267,7 +270,6 @@ async def background(app):
     yield
 
 
-STARTED = time.monotonic()
 if sys.argv[1:] == ["relay"]:
     asyncio.run(relay())
 if "workers" in TRAITS and not sys.argv[1:]:

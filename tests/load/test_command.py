@@ -77,7 +77,7 @@ def test_no_size_is_enough(tmp_path, bug, why):
 @needs_toxiproxy
 def test_the_search_ends_near_the_ceiling(tmp_path):
     load = {"provider_latency": "100ms", "bystander_rate": 20}
-    config = checkout_config(tmp_path, "held-transaction", ["pay"], load=load)
+    config = checkout_config(tmp_path, "held-transaction", ["pay"], load=load, limits=LIMITS)
     ran = run_load(config, "--search", "--phase", "1s")
     ran.assert_passed()
     found = ran.report["measures"]["load.search"]

@@ -84,7 +84,8 @@ class Generator:
         try:
             if self._writer:
                 self._writer.close()
-                if self._script["workers"]:  # the master sends the remote ones home
+                # A master sends its workers home, and a locustfile may listen for the end.
+                if self._script["workers"] or self._script["locustfile"]:
                     with suppress(TimeoutError):
                         await asyncio.wait_for(self.processes[0].wait(), QUIT_SECONDS)
         finally:

@@ -44,6 +44,7 @@ class Arrivals:
             name: [Request.model_validate(request) for request in requests]
             for name, requests in script["streams"].items()
         }
+        self._runner = environment.runner
         self._flights: set[_Flight] = set()
         environment.events.request.add_listener(self._clerk.on_request)  # type: ignore[no-untyped-call]
 
@@ -53,6 +54,8 @@ class Arrivals:
         order = self.orders.get()
         while not order["last"]:
             self._clerk.phase = order["phase"]
+            if order["users"]:
+                self._clerk.users_phase = order["phase"]
             order = self._follow(order)
         for flight in self._flights:
             self._record(flight, "still in flight at the end")
@@ -129,4 +132,7 @@ class Arrivals:
         )
 
     def _report(self, last: bool = False) -> None:
-        self._send(self._clerk.sheet({flight.phase for flight in self._flights}, last))
+        flying = {flight.phase for flight in self._flights}
+        if self._runner and self._runner.user_greenlets:  # each ends its task before it stops
+            flying.add(self._clerk.users_phase)
+        self._send(self._clerk.sheet(flying, last))

@@ -23,6 +23,7 @@ class _Count:
 class Clerk:
     def __init__(self, node: str) -> None:
         self.node, self.phase = node, -1
+        self.users_phase = 0  # the latest in which a locustfile's users were to run
         self.lags: dict[int, Histogram] = defaultdict(Histogram)
         self.bystanders: list[tuple[int, float, float, float, bool]] = []
         self._counts: dict[tuple[int, str], _Count] = defaultdict(_Count)
@@ -40,14 +41,14 @@ class Clerk:
     ) -> None:
         phase, failure = poolproof_phase, str(exception or "")
         if phase is None:  # a locustfile's. Its queries and error texts may hold secrets.
-            phase, name = self.phase, f"{request_type} {str(name).partition('?')[0]}"
+            phase, name = self.users_phase, f"{request_type} {str(name).partition('?')[0]}"
             if len(self._names) < MOST_NAMES:
                 self._names.add(name)
             name = name if name in self._names else "other requests"
             if exception:
                 status = getattr(response, "status_code", None)
                 failure = f"status {status}" if status else type(exception).__name__
-        count, seconds = self._counts[max(phase, 0), name], (response_time or 0) / 1000
+        count, seconds = self._counts[phase, name], (response_time or 0) / 1000
         count.latency.add(seconds)
         count.seconds += seconds
         count.longest = max(count.longest, seconds)

@@ -62,13 +62,11 @@ class Leader:
                     n: rate / len(self._workers) for n, rate in own.items() if n not in PROBES
                 }
                 own = {name: rate for name, rate in own.items() if name in PROBES}
-            if users and not order["users"]:
-                runner.stop()  # waits for their requests in flight
             arrivals.orders.put(order | {"rates": own})
             for worker in self._workers:
                 runner.send_message("order", {**order, "rates": shared}, worker)
-            if order["users"] not in (0, users):
-                runner.start(order["users"], spawn_rate=order["users"])
+            if order["users"] != users:  # to zero too: after a stop, a worker is deaf for a while
+                runner.start(order["users"], spawn_rate=max(order["users"], users))
             users = order["users"]
         runner.quit()
 
@@ -87,14 +85,10 @@ class Leader:
         return runner
 
     def _watch(self, runner: MasterRunner) -> None:
-        """A worker that has stopped its users leaves the list for a moment, and comes back."""
-        absent = dict.fromkeys(self._workers, 0.0)
         while True:
             gevent.sleep(WATCH_SECONDS)
             for worker in self._workers:
-                client = runner.clients.get(worker)
-                absent[worker] = 0 if client else absent[worker] + WATCH_SECONDS
-                if absent[worker] > 3 or (client and client.state == STATE_MISSING):
+                if worker not in runner.clients or runner.clients[worker].state == STATE_MISSING:
                     return self._tell(lost=worker)
 
     def _tell(self, **message: Any) -> None:
@@ -111,7 +105,6 @@ def work(host: str, port: int, locustfile: str | None = None) -> None:
         def send(sheet: Any) -> None:
             runner.send_message("sheet", sheet)
 
-        environment.stop_timeout = msg.data["timeout"]
         started.set(Arrivals(environment, msg.data, runner.client_id, send))
         gevent.spawn(started.get().serve).link_exception(lambda _: runner.quit())
 

@@ -58,6 +58,10 @@ class Judged:
             for name in set(selected).intersection(finding.cases) or [self.last]:
                 self.findings[name].append(finding)
 
+    def conclude(self, name: str) -> None:
+        problems = self.problems if name == self.last else []
+        verdicts.conclude(self.cases[name], self.findings[name], problems)
+
 
 class ConfigFile(pytest.File):
     def collect(self) -> Iterator["CaseTest"]:
@@ -114,10 +118,8 @@ class CaseTest(pytest.Item):
             pytest.fail(self.parent.judged, pytrace=False)
 
     def runtest(self) -> None:
-        judged = self.parent.judged
-        assert isinstance(judged, Judged)
-        problems = judged.problems if self.name == judged.last else []
-        verdicts.conclude(judged.cases[self.name], judged.findings[self.name], problems)
+        assert isinstance(self.parent.judged, Judged)
+        self.parent.judged.conclude(self.name)
 
     def reportinfo(self) -> tuple[Path, int, str]:
         return self.path, 0, self.name

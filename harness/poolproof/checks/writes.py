@@ -18,13 +18,12 @@ def false_success(history: History) -> Iterator[Finding]:
     for exchange, writes in _successes(history):
         kept = Counter(write.sql for write in writes if write.fate in ("committed", "unknown"))
         for index, write in enumerate(writes):
-            redone = any(w.sql == write.sql and w.fate == "committed" for w in writes[index:])
             if (
                 write.fate not in lost_fates
                 or write.at > (exchange.done or 0)
                 or write.sql in history.usual.after_reply
-                or redone
                 or kept[write.sql] >= history.usual.operation[write.sql]
+                or any(w.sql == write.sql and w.fate == "committed" for w in writes[index:])
             ):
                 continue
             evidence = [
@@ -47,10 +46,12 @@ def swallowed_error(history: History) -> Iterator[Finding]:
     struck = {id(strike.target) for strike in history.strikes}
     for exchange, writes in _successes(history):
         for index, write in enumerate(writes):
+            if not (write.error and id(write) in struck):
+                continue
             redone = any(w.sql == write.sql and not w.error for w in writes[index:])
             alone = not any(other.fate == "discarded" for other in writes)
             awaited = write.sql not in history.usual.after_reply
-            if id(write) in struck and write.error and awaited and alone and not redone:
+            if awaited and alone and not redone:
                 yield finding(
                     "swallowed-error",
                     "a failed write is passed over",

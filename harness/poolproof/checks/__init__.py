@@ -2,7 +2,17 @@
 
 from collections.abc import Callable, Iterable
 
-from poolproof.checks import books, calls, leaks, process, queue, session, writes
+from poolproof.checks import (
+    books,
+    calls,
+    error_contract,
+    guardrails,
+    leaks,
+    process,
+    queue,
+    session,
+    writes,
+)
 from poolproof.history.findings import Finding
 from poolproof.history.history import History
 
@@ -30,6 +40,14 @@ CHECKS: list[Check] = [
     writes.swallowed_error,
     books.broken_invariant,
     books.books_disagree,
+    guardrails.timeouts,
+    guardrails.timeout_never_fires,
+    guardrails.failed_initialisation,
+    guardrails.idempotency_keys,
+    guardrails.headroom,
+    guardrails.invalid_settings,
+    error_contract.disclosures,
+    error_contract.declared_replies,
 ]
 
 

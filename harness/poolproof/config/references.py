@@ -7,6 +7,7 @@ from typing import Any
 
 from poolproof.config import placeholders
 from poolproof.config.base import suggest
+from poolproof.config.guardrails import rule_problems
 from poolproof.config.request import Request
 from poolproof.config.settings import Config
 
@@ -19,6 +20,7 @@ def problems(config: Config) -> Problems:
     yield from _files(config)
     yield from _placeholders(config)
     yield from config.load.problems([op.name for op in config.operations], config.folder)
+    yield from rule_problems(config.errors, [op.name for op in config.operations])
     for name, count in Counter(operation.name for operation in config.operations).items():
         if count > 1:
             yield "operation.name", f'"{name}" is used {count} times'
@@ -88,6 +90,7 @@ def _placeholders(config: Config) -> Problems:
     yield from _requests("service.ready", [service.ready], set(known))
     yield from _requests("setup", config.setup, known)
     yield from _requests("service.health", [service.health], set(known))
+    yield from _requests("guardrails.metrics", [config.guardrails.metrics], set(known))
     yield from _requests("bystander", [config.bystander], set(known))
     anywhere = set(known)
     for operation in config.operations:

@@ -11,7 +11,13 @@ from poolproof.engine.planning import matches
 from poolproof.history.findings import KINDS, Finding
 
 # These belong to the pool or the process, whichever operation happened to show them.
-SERVICE_WIDE = {"unbounded-wait", "unclean-shutdown", "blocked-worker", "guardrail"}
+SERVICE_WIDE = {
+    "unbounded-wait",
+    "unclean-shutdown",
+    "blocked-worker",
+    "guardrail",
+    "error-contract",
+}
 BY_SUMMARY = {"guardrail", "error-contract", "broken-invariant"}
 
 

@@ -22,6 +22,7 @@ from poolproof.taps.driver import Driver, Flight
 from poolproof.taps.journal import Condition, Journal
 from poolproof.taps.observer import Observer
 from poolproof.taps.provider import ProviderStub
+from poolproof.taps.timeouts import watch_migrations
 
 PREPARE_POOL_SIZE = 10
 PREPARE_SECONDS = 1800
@@ -219,8 +220,9 @@ class Lane:
         files = [config.folder / name for name in config.database.schema_files]
         await site.stack.postgres.load_schema(self.database, files)
         installation = self.install(pool_size=PREPARE_POOL_SIZE)
-        for command in config.service.prepare:
-            await installation.run("service.prepare", command, PREPARE_SECONDS)
+        with watch_migrations(self.tap, site.migration_timeouts):
+            for command in config.service.prepare:
+                await installation.run("service.prepare", command, PREPARE_SECONDS)
         site.prepared_workdir = self._folder.with_suffix(".prepared")
         shutil.copytree(workdir, site.prepared_workdir, symlinks=True)
         site.template = await site.stack.postgres.create_database(self.database)

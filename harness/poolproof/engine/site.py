@@ -8,6 +8,7 @@ from pathlib import Path
 
 from poolproof.config import placeholders, references
 from poolproof.config.settings import Config
+from poolproof.history.guardrails import Setting
 from poolproof.stack.stack import BackendName, Stack, open_stack
 from poolproof.stack.watchdog import watched
 from poolproof.taps.tls import Certificate
@@ -26,6 +27,7 @@ class Site:
         self.certificate = Certificate(stack.keeper.folder, self.host, tls)
         self.template: str | None = None  # the database as `prepare` left it
         self.prepared_workdir: Path | None = None
+        self.migration_timeouts: dict[str, Setting] = {}  # those that `prepare` ran under
         self.start_seconds = 0.0
         # More starts at once than cores would only make each slower, and miss limits.startup.
         self.starting = asyncio.Semaphore(CORES)

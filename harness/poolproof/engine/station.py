@@ -18,6 +18,7 @@ from poolproof.engine.steps import Recording
 from poolproof.engine.survey import Survey
 from poolproof.engine.trial import Inconclusive, Missed, Skipped, Trial
 from poolproof.history.findings import Finding
+from poolproof.history.guardrails import Log
 from poolproof.history.looks import Books, Exit, Stall, Violations
 from poolproof.history.result import CaseVerdict, Result
 from poolproof.taps.observer import Blocked
@@ -148,6 +149,7 @@ class Station:
         self.fit = await aftermath.settle(trial)
         log = service.process.log(trial.history.started, LOG_LINES)
         await self._look_at_data(trial, audit_now)
+        trial.look(Log([*log, *trial.reconciler_log], self.lane.site.stack.postgres.password))
         if struck_a_stranger(trial):
             raise Missed("the fault kept hitting background work instead of the request")
         outcome.findings = [describe(found, case, trial, log) for found in judge(trial.history)]

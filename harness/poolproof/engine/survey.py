@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 
+from poolproof.config import references
 from poolproof.config.request import Request
 from poolproof.config.settings import Config
 from poolproof.engine.steps import Recording
@@ -54,4 +55,5 @@ class Survey:
             limits.reject_after,
             limits.shutdown,
             self.config.database.pooler == "transaction",
+            frozenset(name for name, lax in references.ledgers(self.config).items() if lax),
         )

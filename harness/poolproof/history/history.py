@@ -25,6 +25,7 @@ class Usual:
     reject_after: float = 5.0
     shutdown: float = 10.0
     transaction_pooling: bool = False
+    at_least_once: frozenset[str] = frozenset()  # ledgers in which a repeat does no harm
 
 
 @dataclass

@@ -5,23 +5,25 @@ import logging
 import os
 import sys
 
-from shop import mistakes
-from shop.settings import Settings, SettingsError
+from shop.parts import Parts
+from shop.settings import SettingsError
 
 
 def main() -> None:
     logging.basicConfig(level=logging.INFO, format="%(levelname)s %(name)s: %(message)s")
+    parts = Parts()
     try:
-        settings = Settings.from_environment(os.environ)
-        parts = mistakes.parts_for(os.environ.get("BUG", ""))
+        if bug := os.environ.get("BUG"):
+            from shop.mistakes import parts_for
+
+            parts = parts_for(bug)
+        settings = parts.settings.from_environment(os.environ)
     except SettingsError as error:
         sys.exit(f"cannot start: {error}")
 
     match sys.argv[1:]:
         case ["serve"]:
-            from shop.api import serve  # the reconciler has no use for a web server
-
-            asyncio.run(parts.run(settings, serve))
+            asyncio.run(parts.run(settings, parts.serve))
         case ["reconcile"]:
             asyncio.run(parts.run(settings, parts.reconcile))
         case _:

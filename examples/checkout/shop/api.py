@@ -9,10 +9,9 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from shop import orders
 from shop.database import Database
-from shop.errors import Refusal, timeout_kind
+from shop.errors import Failures, Refusal
 from shop.metrics import Metrics, current_route
 from shop.payments import Payments
-from shop.settings import Settings
 
 log = logging.getLogger(__name__)
 
@@ -24,9 +23,10 @@ PAYMENT_REPLIES = {"charged": (200, "paid"), "failed": (402, "open"), "unknown":
 
 
 class Api:
-    def __init__(self, database: Database, payments: Payments) -> None:
+    def __init__(self, database: Database, payments: Payments, failures: Failures) -> None:
         self.database = database
         self.payments = payments
+        self.failures = failures
         self.metrics = Metrics(database)
 
     def application(self) -> web.Application:
@@ -48,21 +48,20 @@ class Api:
         current_route.set(route)
         try:
             response = await handler(request)
+        except (Refusal, web.HTTPException) as refusal:
+            response = web.json_response({"error": refusal.reason}, status=refusal.status)
         except Exception as error:
-            status, reason = self.explain(route, error)
-            response = web.json_response({"error": reason}, status=status)
+            response = self.failed(route, error)
         self.metrics.requests.labels(route, response.status).inc()
         return response
 
-    def explain(self, route: str, error: Exception) -> tuple[int, str]:
-        """The cause goes to the log. The client gets no SQL, server message or trace."""
-        if isinstance(error, Refusal | web.HTTPException):
-            return error.status, error.reason
-        log.error("%s failed: %r", route, error)
-        if kind := timeout_kind(error):
-            self.metrics.timeouts.labels(kind).inc()
-            return 503, "busy"  # no Retry-After: retries in step would deepen the overload
-        return 500, "internal error"
+    def failed(self, route: str, error: Exception) -> web.Response:
+        log.error("%s failed: %r", route, error)  # the cause goes here, and not to the client
+        failure = self.failures.explain(error)
+        if failure.timeout:
+            self.metrics.timeouts.labels(failure.timeout).inc()
+        body = {"error": failure.reason}
+        return web.json_response(body, status=failure.status, headers=failure.headers)
 
     async def health(self, request: web.Request) -> web.Response:
         return web.json_response({"ok": True})
@@ -117,18 +116,16 @@ async def read_order(request: web.Request) -> tuple[str, dict[int, int]]:
     return ref, quantities
 
 
-async def serve(
-    settings: Settings, database: Database, payments: Payments, stop: asyncio.Event
-) -> None:
+async def serve(api: Api, port: int, stop: asyncio.Event) -> None:
     runner = web.AppRunner(
-        Api(database, payments).application(),
+        api.application(),
         handler_cancellation=True,  # a client that has left gives up its place in the queue
         shutdown_timeout=DRAIN_SECONDS,
         access_log=None,
     )
     await runner.setup()
     try:
-        await web.TCPSite(runner, "127.0.0.1", settings.port).start()
+        await web.TCPSite(runner, "127.0.0.1", port).start()
         await stop.wait()
     finally:
         await runner.cleanup()

@@ -27,6 +27,7 @@ class Database:
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
+        self.max_size = settings.pool_size
         self.checkout_timeout: float | None = settings.checkout_timeout
         # The server's timeouts cannot help when the network is what fails.
         self.query_deadline: float | None = settings.query_deadline
@@ -38,7 +39,7 @@ class Database:
         self.pool = await asyncpg.create_pool(
             self.settings.database_url,
             min_size=0,
-            max_size=self.settings.pool_size,
+            max_size=self.max_size,
             command_timeout=self.query_deadline,
             init=self.initialise,
             reset=self.reset,
@@ -112,6 +113,10 @@ class Database:
         await connection.execute(f"{connection.get_reset_query()}\n{self.timeouts(connection)}")
 
     def timeouts(self, connection: asyncpg.Connection) -> str:
+        seconds = self.limits(connection)
+        return " ".join(f"SET {name} = {round(value * 1000)};" for name, value in seconds.items())
+
+    def limits(self, connection: asyncpg.Connection) -> dict[str, float]:
         seconds = {
             "statement_timeout": self.settings.statement_timeout,
             "lock_timeout": self.settings.lock_timeout,
@@ -119,7 +124,7 @@ class Database:
         }
         if connection.get_server_version().major >= 17:
             seconds["transaction_timeout"] = self.settings.transaction_timeout
-        return " ".join(f"SET {name} = {round(value * 1000)};" for name, value in seconds.items())
+        return seconds
 
 
 def discard(connection: asyncpg.Connection) -> None:

@@ -1,4 +1,6 @@
-"""The failures that the service tells apart."""
+"""The failures that the service tells apart, and what the client hears of each."""
+
+from dataclasses import dataclass, field
 
 import asyncpg
 
@@ -22,9 +24,24 @@ class CheckoutTimeout(Exception):
     """No connection could be had in time."""
 
 
-def timeout_kind(error: Exception) -> str | None:
-    if isinstance(error, CheckoutTimeout):
-        return "checkout"
-    if isinstance(error, asyncpg.PostgresError):
-        return TIMEOUTS.get((error.sqlstate, error.message))
-    return None
+@dataclass(frozen=True)
+class Failure:
+    status: int
+    reason: str
+    timeout: str | None = None  # the kind under which it is counted
+    headers: dict[str, str] = field(default_factory=dict)
+
+
+class Failures:
+    def explain(self, error: Exception) -> Failure:
+        """The client gets no SQL, server message or trace."""
+        if kind := self.timeout_kind(error):
+            return Failure(503, "busy", kind)  # no Retry-After: retries in step deepen an overload
+        return Failure(500, "internal error")
+
+    def timeout_kind(self, error: Exception) -> str | None:
+        if isinstance(error, CheckoutTimeout):
+            return "checkout"
+        if isinstance(error, asyncpg.PostgresError):
+            return TIMEOUTS.get((error.sqlstate, error.message))
+        return None

@@ -7,6 +7,7 @@ from contextlib import aclosing
 from dataclasses import dataclass
 
 from shop.database import Database
+from shop.errors import Failures
 from shop.payments import Payments
 from shop.provider import Provider
 from shop.reconciler import Reconciler
@@ -17,10 +18,12 @@ Job = Callable[[Settings, Database, Payments, asyncio.Event], Awaitable[None]]
 
 @dataclass(frozen=True)
 class Parts:
+    settings: type[Settings] = Settings
     database: type[Database] = Database
     provider: type[Provider] = Provider
     payments: type[Payments] = Payments
     reconciler: type[Reconciler] = Reconciler
+    failures: type[Failures] = Failures
 
     async def run(self, settings: Settings, job: Job) -> None:
         """The job finishes its work in flight once told to stop. Only then does the pool close."""
@@ -32,6 +35,13 @@ class Parts:
             aclosing(self.provider(settings)) as provider,
         ):
             await job(settings, database, self.payments(settings, database, provider), stop)
+
+    async def serve(
+        self, settings: Settings, database: Database, payments: Payments, stop: asyncio.Event
+    ) -> None:
+        from shop import api  # the reconciler has no use for a web server
+
+        await api.serve(api.Api(database, payments, self.failures()), settings.port, stop)
 
     async def reconcile(
         self, settings: Settings, database: Database, payments: Payments, stop: asyncio.Event

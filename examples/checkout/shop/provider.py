@@ -39,9 +39,11 @@ class Provider:
     def __init__(self, settings: Settings) -> None:
         self.url = f"{settings.payments_url}/charges"
         self.session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0),
-            timeout=aiohttp.ClientTimeout(total=settings.provider_timeout),
+            connector=aiohttp.TCPConnector(limit=0), timeout=self.timeout(settings)
         )
+
+    def timeout(self, settings: Settings) -> aiohttp.ClientTimeout:
+        return aiohttp.ClientTimeout(total=settings.provider_timeout)
 
     async def aclose(self) -> None:
         await self.session.close()

@@ -73,6 +73,13 @@ def test_queueing_behind_a_request_that_is_slow_by_itself_is_allowed_for():
     assert verdict(checks.judge_fault(queued, queued, replace(BOUNDS, allowance=0.2), "pace")) == ""
 
 
+def test_a_connection_seen_held_gets_no_such_allowance():
+    lenient, control = replace(BOUNDS, allowance=1), replace(CALM, wait=0.2, latency=0.3)
+    faulted = replace(CALM, **QUEUED, pause=0.75)
+    assert verdict(checks.judge_fault(control, faulted, lenient, "pace")) == "pool-wait"
+    assert verdict(checks.judge_fault(replace(control, pause=0.7), faulted, lenient, "pace")) == ""
+
+
 def test_the_smallest_size_that_is_enough_is_advised():
     results = [Sized(1, 1, wait=1), Sized(5, 5, True), Sized(10, 10, True)]
     advice = advise(results, 80, Budget(instances=19))

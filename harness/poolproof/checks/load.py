@@ -1,6 +1,6 @@
 """Did the bystander keep its pace under load, and can the measurement be believed?"""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from poolproof.durations import format_duration
@@ -108,7 +108,9 @@ def judge_fault(control: Reading, faulted: Reading, bounds: Bounds, promise: Pro
     if doubt := bottleneck(faulted, bounds):
         return Judgement(doubt=doubt)
     compared = f"in the control, with no fault, it was {format_duration(control.wait)}"
-    held = faulted.pause > bounds.wait
+    if held := faulted.pause > control.pause + bounds.pool_wait:
+        # With the cause in sight, only the queueing that the control showed is allowed for.
+        bounds = replace(bounds, allowance=min(bounds.allowance, control.wait))
     stalled = faulted.health - control.health > bounds.wait
     slowed = faulted.latency - control.latency > bounds.wait
     if promise == "bound" and faulted.longest_wait > bounds.reject_after + bounds.wait:

@@ -161,7 +161,8 @@ async def inflict(traffic: Traffic, name: str, seconds: float) -> Phase:
         if name == "slow-provider":
             # However late the first call came, a connection held across it must have time to show.
             await traffic.until(lambda: phase.first_call, traffic.trial.limits.request)
-            await traffic.run(phase.first_call + FELT_AFTER * traffic.mix.bounds.wait - clock())
+            felt = FELT_AFTER * traffic.mix.bounds.pool_wait + 1.5 * traffic.mix.bounds.allowance
+            await traffic.run(phase.first_call + felt - clock())
     return phase
 
 

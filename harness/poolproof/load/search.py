@@ -47,6 +47,10 @@ async def _search(traffic: Traffic) -> None:
     )
     while not usual.doubt and len(steps) < MOST_STEPS and (rate := _next(steps, predicted)):
         steps.append(await _step(traffic, rate, seconds))
+    # The busier the step, the more holds it timed. But a full pool would predict itself.
+    roomy = [step for step in steps if step.meets and _in_use(traffic, step.phase) < SATURATED]
+    if roomy:
+        predicted = tables.ceiling(traffic, max(roomy, key=lambda step: step.rate).phase)
     best = max((step.rate for step in steps if step.meets), default=0.0)
     broken = min((s for s in steps if not s.meets), key=lambda s: s.rate, default=None)
     doubt = usual.doubt or (broken.ours if broken else "no rate that was tried broke the limits")
@@ -72,7 +76,7 @@ async def _search(traffic: Traffic) -> None:
         words.append(f"The ceiling of a pool of {size}, size / hold time, is {predicted:.0f}.")
     if flood:
         words.append(f"Overloaded, the service got through {measured:.0f}.")
-        if size and (used := flood.busy / flood.seconds / size) < SATURATED:
+        if size and (used := _in_use(traffic, flood)) < SATURATED:
             words.append(
                 f"Its pool was then seen in use {used:.0%} of the time: look elsewhere too."
             )
@@ -117,6 +121,10 @@ async def _flood(traffic: Traffic, rate: float, seconds: float) -> Phase | None:
     return None
 
 
+def _in_use(traffic: Traffic, phase: Phase) -> float:
+    return phase.busy / phase.seconds / (traffic.trial.survey.capacity or float("inf"))
+
+
 def _row(traffic: Traffic, step: Step) -> list[str]:
     phase, reading, size = step.phase, step.phase.reading(), traffic.trial.survey.capacity
     return [
@@ -124,6 +132,6 @@ def _row(traffic: Traffic, step: Step) -> list[str]:
         f"{phase.completed / phase.seconds:.0f}",
         str(reading.operations_failed + reading.bystanders_failed),
         format_duration(reading.wait),
-        f"{phase.busy / phase.seconds / size:.0%}" if size else "-",
+        f"{_in_use(traffic, phase):.0%}" if size else "-",
         step.ours or ("meets the limits" if step.meets else "too much"),
     ]

@@ -63,7 +63,9 @@ def culprit(traffic: Traffic, shown: list[Phase]) -> str | None:
     phase = max(shown, key=lambda phase: phase.pause)
     owners = [p for p in traffic.operations if any(leg[0] == phase.pause_after for leg in p.legs)]
     owners = [profile for profile in owners if profile.holds_across_calls] or owners
-    return owners[0].name if len(owners) == 1 and phase.pause > traffic.mix.bounds.wait else None
+    return (
+        owners[0].name if len(owners) == 1 and phase.pause > traffic.mix.bounds.pool_wait else None
+    )
 
 
 def describe(traffic: Traffic, shown: list[Phase]) -> None:

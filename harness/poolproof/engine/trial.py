@@ -151,7 +151,10 @@ class Trial:
         else:
             flight = self.send()
             await self.until(lambda: trap.caught or flight.done, self.limits.request)
-            if step.after_reply:
+            # Work after the reply is waited for while it goes on calling, as over a slow link.
+            calls, deadline = -1, monotonic() + self.limits.request
+            while step.after_reply and calls < len(self.history.calls) and monotonic() < deadline:
+                calls = len(self.history.calls)
                 await self.until(lambda: trap.caught, self.limits.release + operation.longest_pause)
         if not trap.caught:
             raise Missed(f"the fault never fired: {operation.name} did not reach {step.name}")

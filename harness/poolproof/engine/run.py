@@ -2,7 +2,7 @@
 
 import asyncio
 import difflib
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from time import monotonic
@@ -24,6 +24,7 @@ from poolproof.history.result import CaseResult, Progress, Result
 from poolproof.stack.stack import BackendName
 
 MOST_LANES = 12
+Chooser = Callable[[list[Case]], Awaitable[Selection]]
 
 
 @dataclass(frozen=True)
@@ -82,13 +83,14 @@ class Run:
         self._refuse_empty_selection()
         return cases
 
-    async def execute(self) -> None:
+    async def execute(self, choose: Chooser | None = None) -> None:
+        """`choose` is shown the whole plan while the service waits, and says what to run."""
         try:
             async with open_site(self.config, self.options.backend, self.secrets) as site:
                 self.result.stack = site.stack.description
                 self.progress.note(f"stack: {site.stack.description}")
                 try:
-                    await self._execute(site)
+                    await self._execute(site, choose)
                 except SetupError:
                     await site.stack.check()
                     raise
@@ -107,7 +109,7 @@ class Run:
         finally:
             self.result.seconds = monotonic() - self._began
 
-    async def _execute(self, site: Site) -> None:
+    async def _execute(self, site: Site, choose: Chooser | None) -> None:
         station = await survey_service(site, self.progress)
         survey, tally = station.survey, self._tally
         crew = Crew(site, survey, tally, self._jobs(site))
@@ -119,7 +121,7 @@ class Run:
 
         async def add_the_reconciler(station: Station) -> None:
             exact = self.selection.only and self._planned.keys() >= set(self.selection.only)
-            if not exact:
+            if not (exact or choose):
                 await record_recoveries(station)
                 await station.rule_off()
                 schedule()
@@ -127,6 +129,11 @@ class Run:
 
         try:
             self.result.notes += remarks(site, survey)
+            if choose:
+                await record_recoveries(station)
+                await station.rule_off()
+                self.selection = await choose(self._new_cases(site, station))
+                self._planned.clear()
             schedule()
         except BaseException:
             await station.close()

@@ -25,15 +25,21 @@ def cases(plan):
 async def nothing(trial):
     pass
 """
+ALONE = """
+import psutil
+
+def test_nothing_else_runs():
+    assert not psutil.Process().children()
+"""
 
 
 def test_workers_share_one_plan_and_one_run_and_each_case_gets_its_own_verdict(tmp_path):
-    folder, temporary = tmp_path / "my sérvice", tmp_path / "tmp"
+    folder = tmp_path / "my sérvice"
     folder.mkdir()
     (folder / "own.py").write_text(OWN)
     flawed_config(folder, flaw="no-rollback", scenarios=["own.py"])
     selection = f"{LEAKS} or {FINE} or never-fires"
-    options = ["--poolproof-jobs=2", "--poolproof-out=out", f"--basetemp={temporary}"]
+    options = ["--poolproof-jobs=2", "--poolproof-out=out"]
     ran = run_pytest(folder, "poolproof.toml", "-n2", "-k", selection, *options)
     assert ran.outcomes == {
         LEAKS: "failed",
@@ -50,6 +56,15 @@ def test_workers_share_one_plan_and_one_run_and_each_case_gets_its_own_verdict(t
     seconds = {case["id"]: case["seconds"] for case in report["cases"]}
     assert seconds.keys() == ran.outcomes.keys() - {MOOT}
     assert ran.seconds[LEAKS] >= seconds[LEAKS] - 0.001  # a test's time is its case's
+
+
+@pytest.mark.parametrize(("first", "starts"), [([], 1), (["test_plain.py"], 2)])
+def test_the_service_that_was_recorded_is_kept_only_if_its_cases_come_next(tmp_path, first, starts):
+    flawed_config(tmp_path, service={"prepare": [f"sh -c 'echo >> \"$0\"' '{tmp_path}/starts'"]})
+    (tmp_path / "test_plain.py").write_text(ALONE)
+    ran = run_pytest(tmp_path, *first, f"poolproof.toml::{FINE}")
+    assert (ran.code, ran.outcomes[FINE]) == (0, "passed"), ran.output
+    assert len((tmp_path / "starts").read_text()) == starts
 
 
 def test_a_service_that_does_not_start_is_a_collection_error_with_no_secret(tmp_path):

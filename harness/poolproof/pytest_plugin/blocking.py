@@ -8,6 +8,7 @@ import inspect
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
+from functools import wraps
 from typing import Any
 
 from poolproof.api import Trial
@@ -47,7 +48,7 @@ class Blocking:
         if asyncio._get_running_loop() is self._loop:  # in a callback, such as until's condition
             return value
         if inspect.ismethod(value):
-            return lambda *args, **kwargs: self._call(value, *args, **kwargs)
+            return wraps(value)(lambda *args, **kwargs: self._call(value, *args, **kwargs))
         return self._wrap(value)
 
     def __setattr__(self, name: str, value: object) -> None:

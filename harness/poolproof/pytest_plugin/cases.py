@@ -4,18 +4,21 @@ The selected cases are one run of the engine, made when the first of them is due
 stack, run on several lanes, and are confirmed and grouped just as by `poolproof run`.
 """
 
+import asyncio
 from collections import defaultdict
 from collections.abc import Generator, Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import Any, cast
 
 import pytest
 
-from poolproof.engine.cases import NO_FAULT
+from poolproof.engine.cases import Case
 from poolproof.engine.planning import Selection
 from poolproof.engine.run import Run
-from poolproof.engine.startup import BrokenByPooling
+from poolproof.errors import HarnessError, SetupError
 from poolproof.history.findings import Finding
 from poolproof.history.result import CaseResult, Result
 from poolproof.pytest_plugin import running, verdicts
@@ -64,12 +67,16 @@ class Judged:
 
 
 class ConfigFile(pytest.File):
+    _waiting: running.Execution | None = None  # it has planned, and waits for pytest's selection
+
     def collect(self) -> Iterator["CaseTest"]:
+        plugins = self.config.pluginmanager
+        if not plugins.has_plugin(Hooks.NAME):
+            plugins.register(Hooks(), Hooks.NAME)
+        cast(Hooks, plugins.get_plugin(Hooks.NAME)).turn_to(self)
         ids = running.once(self.config, self.path, "plan", self._plan)
         if isinstance(ids, str):
             raise self.CollectError(ids)
-        if not self.config.pluginmanager.is_registered(HOOKS):
-            self.config.pluginmanager.register(HOOKS)
         return (CaseTest.from_parent(self, name=name) for name in ids)
 
     @cached_property
@@ -91,12 +98,34 @@ class ConfigFile(pytest.File):
         options = running.options(self.config, selection)
         return Run(running.read(self.path), options, Silent(), set())
 
+    def let_go(self) -> None:
+        """Stop the service that was started for collecting. The cases will start another."""
+        if self._waiting:
+            self._waiting.stop()
+            self._waiting = None
+
     def _plan(self) -> list[str]:
-        run = self._run(Selection())
-        try:
-            return [case.id for case in running.wait_for(run.plan(), run.secrets)]
-        except BrokenByPooling:
-            return [f"baseline/-/-/{NO_FAULT}"]
+        plan: Future[list[str]] = Future()
+        self._choice: Future[Selection] = Future()
+
+        async def choose(cases: list[Case]) -> Selection:
+            plan.set_result([case.id for case in cases])
+            return await asyncio.wrap_future(self._choice)
+
+        self._waiting = execution = running.Execution(self._run(Selection()), choose)
+        self.config.add_cleanup(self.let_go)
+        either: list[Future[Any]] = [plan, execution.ended]
+        wait(either, return_when=FIRST_COMPLETED)
+        if not plan.done():
+            self._waiting, result = None, execution.result()
+            if not result.findings:
+                raise HarnessError("; ".join(result.problems))
+            return [case.id for case in result.cases]  # a finding that keeps it from starting
+        if hasattr(self.config, "workerinput"):  # any worker may be the one to run them
+            self.let_go()
+        if not plan.result():
+            raise SetupError("Every case is skipped, so there is nothing to run.")
+        return plan.result()
 
     def _execute(self) -> Judged:
         ids = [item.name for item in self.session.items if item.parent is self]
@@ -104,7 +133,10 @@ class ConfigFile(pytest.File):
             check_writable(out)
         # Told the names of a few, the engine records the reconciler only if one of them needs it.
         picked = Picked(only=ids if len(ids) <= FEW else (), ids=frozenset(ids))
-        result = running.execute(self._run(picked))
+        if self._waiting:
+            self._choice.set_result(picked)
+        result = (self._waiting or running.Execution(self._run(picked))).result()
+        self._waiting = None
         if out:
             write_reports(result, out)
         return Judged(result, ids, picked.offered)
@@ -128,9 +160,19 @@ class CaseTest(pytest.Item):
 class Hooks:
     """Registered once a config is collected, so that other runs pay for no hook per test."""
 
+    NAME = "poolproof-cases"
+    _latest: ConfigFile | None = None
+
+    def turn_to(self, node: object) -> None:
+        """A service waits only if its cases come next: it may share a port, or age while idle."""
+        if self._latest and node is not self._latest:
+            self._latest.let_go()
+        self._latest = node if isinstance(node, ConfigFile) else None
+
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
         """Outermost, so that the run is not charged to one test, or cut by one test's timeout."""
+        self.turn_to(item.parent)
         if isinstance(item, CaseTest) and not item.config.getoption("setuponly", False):
             _ = item.parent.judged
         return (yield)
@@ -146,6 +188,3 @@ class Hooks:
             if report.skipped and isinstance(report.longrepr, tuple):
                 report.longrepr = (str(item.path), 1, report.longrepr[2])
         return report
-
-
-HOOKS = Hooks()

@@ -44,7 +44,7 @@ class Experiment:
         try:
             # A service that limits its copies must not be started by several workers at once.
             with running.turn(pytest_config, path) if config.service.jobs else nullcontext():
-                return running.execute(run)
+                return running.Execution(run).result()
         except SetupError:
             if self._targets and self._target not in self._targets:
                 hint = suggest(self._target, self._targets)
@@ -91,7 +91,8 @@ def run_experiment(
         result = experiment.run(path or default_config(test.config))
     except (SetupError, HarnessError) as error:
         raise pytest.fail.Exception(f"poolproof: {error}", pytrace=False) from None
-    replay = shlex.join(["pytest", test.config.cwd_relative_nodeid(test.nodeid)])
+    file = os.path.relpath(test.path, test.config.invocation_params.dir)
+    replay = shlex.join(["pytest", f"{file}::{test.nodeid.partition('::')[2]}"])
     findings = [replace(finding, replay=replay) for finding in result.findings]
     case = result.cases[0] if result.cases else CaseResult(experiment.id, "skipped")
     if error_of_the_test := experiment.error:

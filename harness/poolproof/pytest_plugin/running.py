@@ -5,11 +5,11 @@ import asyncio
 import hashlib
 import os
 import pickle
-from collections.abc import Callable, Coroutine, Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import TypeVar, cast
 
 import pytest
 import uvloop
@@ -20,7 +20,7 @@ from poolproof.cli.run import job_count
 from poolproof.config.reading import read_config
 from poolproof.config.settings import Config
 from poolproof.engine.planning import Selection
-from poolproof.engine.run import Options, Run
+from poolproof.engine.run import Chooser, Options, Run
 from poolproof.errors import HarnessError, SetupError
 from poolproof.history.result import Result
 from poolproof.report.redact import redact
@@ -42,31 +42,35 @@ def options(config: pytest.Config, selection: Selection) -> Options:
     return Options(selection, given.poolproof_backend, jobs, thorough=given.poolproof_thorough)
 
 
-def execute(run: Run) -> Result:
-    wait_for(run.execute(), run.secrets)
-    return redact(run.result, run.secrets)
+class Execution:
+    """A run on a thread of its own, so that pytest keeps its event loop and signal handlers."""
 
+    def __init__(self, run: Run, choose: Chooser | None = None) -> None:
+        self._run = run
+        self._task: Future[asyncio.Task[None]] = Future()
 
-def wait_for(work: Coroutine[Any, Any, T], secrets: set[str]) -> T:
-    """On a thread of its own, so that the test run keeps its event loop and signal handlers."""
-    started: Future[asyncio.Task[T]] = Future()
+        async def main() -> None:
+            self._task.set_result(task := asyncio.create_task(run.execute(choose)))
+            await task
 
-    async def main() -> T:
-        started.set_result(task := asyncio.create_task(work))
-        return await task
+        self._thread = ThreadPoolExecutor(1, "poolproof")
+        self.ended = self._thread.submit(uvloop.run, main())
 
-    with ThreadPoolExecutor(1, "poolproof") as thread:
-        outcome = thread.submit(uvloop.run, main())
+    def result(self) -> Result:
         try:
-            return outcome.result()
+            self.ended.result()
         except (SetupError, HarnessError) as error:
-            scrub_error(error, secrets)
+            scrub_error(error, self._run.secrets)
             raise
         finally:
-            if not outcome.done():  # Ctrl-C, or a test's timeout
-                task = started.result()
-                with suppress(RuntimeError):  # the loop has closed meanwhile
-                    task.get_loop().call_soon_threadsafe(task.cancel)
+            self.stop()  # after Ctrl-C or a test's timeout, it is still going
+        return redact(self._run.result, self._run.secrets)
+
+    def stop(self) -> None:
+        task = self._task.result()
+        with suppress(RuntimeError):  # the loop has closed
+            task.get_loop().call_soon_threadsafe(task.cancel)
+        self._thread.shutdown()
 
 
 @contextmanager

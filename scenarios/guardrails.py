@@ -14,7 +14,7 @@ def cases(plan: Plan) -> Iterator[Case]:
         yield Case(step, "timeouts", timeouts.at_a_write)
     yield Case(None, "slow-statement", timeouts.prove, ("statement_timeout",), pace="slow")
     yield Case(None, "held-lock", timeouts.prove, ("lock_timeout",), pace="slow")
-    yield (renewed := Case(None, "reconnect", reconnect.after_reconnect))
+    yield (renewed := Case(None, "reconnect", reconnect.after_reconnect, (not plan.slow_start,)))
     yield Case(None, "failed-init", reconnect.fail_initialisation, needs=renewed.if_seen("init"))
 
     for step in plan.calls:

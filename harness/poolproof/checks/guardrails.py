@@ -33,9 +33,10 @@ def timeouts(history: History) -> Iterator[Finding]:
         limits |= dict.fromkeys(strays, 0)
         if missing := [name for name in look.required if limits.get(name) == 0]:
             pooled = history.usual.transaction_pooling
+            names = " or ".join(filter(None, [", ".join(missing[:-1]), missing[-1]]))
             yield finding(
                 "guardrail",
-                f"the service's statements run with no {' and no '.join(missing)}",
+                f"the service's statements run with no {names}",
                 where,
                 *["a SET stays with the server's connection, not with the service's"]
                 * bool(strays),

@@ -15,6 +15,10 @@ async def _renew(trial: Trial) -> list[HeldStatement]:
     return await park(trial, trial.survey.countable, min(trial.limits.reconnect, PATIENCE))
 
 
+def _sets_timeout(sql: Sql) -> bool:
+    return "_timeout" in sql.text.lower()
+
+
 def _initialisation(trial: Trial) -> Sql | None:
     """The SET that a new connection got before its first use; for choice, that of a timeout."""
     used: set[Connection] = set()
@@ -25,15 +29,16 @@ def _initialisation(trial: Trial) -> Sql | None:
             used.add(connection)
         own = sql not in trial.usual.bystander and not trial.is_foreign(sql)
         if own and sql.kind == "set" and sql.stateful and connection in trial.history.connections:
-            if "_timeout" in sql.text.lower():
+            if _sets_timeout(sql):
                 return sql
             found += [sql] * (connection not in used)
     return found[0] if found else None
 
 
-async def after_reconnect(trial: Trial) -> None:
+async def after_reconnect(trial: Trial, any_set: bool) -> None:
+    """Without `any_set`, only a timeout's SET is worth failing, as that can cost a restart."""
     await read(trial, await _renew(trial), "after a reconnect")
-    if _initialisation(trial):
+    if (sql := _initialisation(trial)) and (any_set or _sets_timeout(sql)):
         trial.clues.add("init")
 
 

@@ -34,8 +34,9 @@ def cases(plan: Plan) -> Iterator[Case]:
         firsts = {error: Case(step, error.name, fail, (error,)) for error in possible}
         yield from firsts.values()
         for error, first in firsts.items():
-            name = f"{error.name}+{error.name}"
-            yield Case(step, name, fail_every_retry, (error,), needs=first.if_seen("retry"))
+            if plan.thorough or error in (errors.DEADLOCK, errors.SERIALIZATION):
+                name = f"{error.name}+{error.name}"
+                yield Case(step, name, fail_every_retry, (error,), needs=first.if_seen("retry"))
         for error in possible if plan.thorough else possible[:1]:
             for second in ("reset", "terminated", "lost-reply"):
                 needs = firsts[error].if_seen("rollback")

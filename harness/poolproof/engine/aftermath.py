@@ -8,7 +8,9 @@ from collections import Counter
 from time import monotonic
 
 from poolproof.engine import session_state
+from poolproof.engine.cases import NO_FAULT
 from poolproof.engine.startup import Unwell, start
+from poolproof.engine.steps import Event, Recording
 from poolproof.engine.trial import Trial
 from poolproof.history.events import Exchange
 from poolproof.history.looks import (
@@ -24,6 +26,8 @@ from poolproof.taps.channel import Channel
 from poolproof.taps.database import DatabaseTap
 
 RETRY_SECONDS = 0.05
+TRAILING_SECONDS = 0.05
+RECENT = 8  # events
 SHORT_RECONNECT = 5.0  # once a loss of capacity is proven, for the cases that share it
 
 
@@ -63,9 +67,32 @@ async def finish_requests(trial: Trial) -> None:
     for flight in list(lane.driver.flights):
         await lane.finish(flight, max(deadline - monotonic(), 0.001))
     abandoned = any(exchange.ending != "replied" for exchange in trial.history.sent("operation"))
-    if operation and (abandoned or any(step.after_reply for step in operation.steps)):
-        await lane.quiet(0.005 + 1.5 * operation.longest_pause, trial.limits.release)
+    if operation and abandoned:
+        gap = 0.005 + 1.5 * operation.longest_pause
+        await lane.quiet(gap, min(operation.seconds + gap, trial.limits.release))
+    if operation and operation.trailing_seconds:
+        await _trailing_work(trial, operation)
+    if operation and (abandoned or operation.trailing_seconds):
         await lane.until(lambda: not lane.stub.in_flight, trial.limits.request)
+
+
+async def _trailing_work(trial: Trial, operation: Recording) -> None:
+    """Wait for the last step. Where the fault was elsewhere, long timers are not worth the time."""
+    requests, step = trial.history.sent("operation", "again"), trial.case.step
+    if not requests:
+        return
+    replied, history, last = requests[-1].done or 0.0, trial.history, operation.steps[-1]
+    work = [s for s in operation.steps if s.after_reply and (s.ordinary or not s.sql)]
+    last = work[-1] if work else last
+
+    def reached() -> bool:
+        latest: list[Event] = [*history.statements[-RECENT:], *history.calls[-RECENT:]]
+        return any(event.at > replied and event.done and last.is_like(event) for event in latest)
+
+    wait = 0.005 + 1.5 * operation.trailing_seconds
+    if trial.case.fault != NO_FAULT and not (step and step.after_reply):
+        wait = min(wait, TRAILING_SECONDS)
+    await trial.until(reached, replied + wait - monotonic())
 
 
 async def _suspect_deadlock(trial: Trial) -> None:
@@ -86,7 +113,8 @@ async def transactions_end(trial: Trial, tap: DatabaseTap | None = None) -> bool
     """Wait for what is unfinished now to finish, and for whatever the request then goes on to."""
     lane, limits, background = trial.lane, trial.limits, trial.usual.background
     tap, began, statements = tap or trial.tap, monotonic(), trial.history.statements
-    pause = trial.case.operation.longest_pause if trial.case.operation else 0
+    operation = trial.case.operation
+    pause = max(operation.longest_pause, operation.trailing_seconds) if operation else 0
     while work := {c: _work(c) for c in tap.channels if c.occupied and not _is_poller(trial, c)}:
         seen = len(statements)
 
@@ -248,7 +276,7 @@ async def _operation_works_again(trial: Trial) -> bool:
         except Unwell as error:
             attempts.append(error.exchange)
         if attempts[-1].ok:
-            if any(step.after_reply for step in trial.operation.steps):
+            if trial.operation.trailing_seconds:
                 await finish_requests(trial)
             return True
         if len(attempts) > trial.usual.pools:

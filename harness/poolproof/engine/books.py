@@ -36,9 +36,6 @@ class Bookkeeper:
         failed = (process for process in self.reconcilers if process.returncode)
         return next(failed, None) if self.recovery.mode == "daemon" else None
 
-    def at_least_once(self, ledger: str) -> bool:
-        return ledger in self._at_least_once
-
     async def rule_off(self) -> None:
         self._old, self._ruled_off = Books(), False
         self._first_entry = len(self._lane.stub.ledger.entries)
@@ -58,6 +55,9 @@ class Bookkeeper:
             }
             if name in books.settled:  # a repeat of what was settled earlier is no orphan
                 books.settled[name] |= old.settled.get(name, set()) & counts.keys()
+                # Nor is an earlier effect that has been settled only now.
+                late = books.settled[name] - counts.keys()
+                books.settled[name] -= {ref for ref in late if lane.stub.ledger.matches(name, ref)}
         lane.site.seen_stuck |= bool(books.stuck) and self._ruled_off
         return books
 

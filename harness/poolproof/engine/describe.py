@@ -73,7 +73,9 @@ def describe(
 def telling_lines(log: list[str]) -> list[str]:
     """The lines that say what went wrong, rather than stack frames and access logs."""
     telling = [line for line in log if _TROUBLE.search(line) and not line[:1].isspace()]
-    return list(dict.fromkeys(telling))[:MOST_LOG_LINES] or list(dict.fromkeys(log))[-MOST_LOG_LINES:]
+    return (
+        list(dict.fromkeys(telling))[:MOST_LOG_LINES] or list(dict.fromkeys(log))[-MOST_LOG_LINES:]
+    )
 
 
 def timeline(history: History) -> list[Span]:

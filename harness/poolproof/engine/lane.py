@@ -4,6 +4,7 @@ import asyncio
 import shutil
 from collections.abc import Mapping
 from contextlib import AsyncExitStack, suppress
+from pathlib import Path
 from time import monotonic
 from typing import Any
 from urllib.parse import quote
@@ -27,6 +28,10 @@ from poolproof.taps.timeouts import watch_migrations
 PREPARE_POOL_SIZE = 10
 PREPARE_SECONDS = 1800
 NO_SUCH_ROUTE = Request(request="GET /poolproof-no-such-route")
+
+
+def _sockets(folder: str, names: list[str]) -> list[str]:
+    return [name for name in names if Path(folder, name).is_socket()]
 
 
 class Lane:
@@ -119,6 +124,15 @@ class Lane:
             await self.journal.until(lambda: not self.tap.channels, 0.1)
             for channel in self.tap.channels:
                 channel.close()
+
+    async def become_template(self) -> None:
+        """Later lanes start from this one's database and scratch folder, as they are now."""
+        site = self.site
+        site.prepared_workdir = self._folder.with_suffix(f".{placeholders.token()}")
+        shutil.copytree(
+            self._folder / "work", site.prepared_workdir, symlinks=True, ignore=_sockets
+        )
+        site.template = await site.stack.postgres.create_database(self.database)
 
     async def close(self) -> None:
         await self._resources.aclose()
@@ -223,9 +237,7 @@ class Lane:
         with watch_migrations(self.tap, site.migration_timeouts):
             for command in config.service.prepare:
                 await installation.run("service.prepare", command, PREPARE_SECONDS)
-        site.prepared_workdir = self._folder.with_suffix(".prepared")
-        shutil.copytree(workdir, site.prepared_workdir, symlinks=True)
-        site.template = await site.stack.postgres.create_database(self.database)
+        await self.become_template()
 
     async def _discard_files(self) -> None:
         shutil.rmtree(self._folder, ignore_errors=True)

@@ -6,6 +6,7 @@ from time import monotonic
 from poolproof.checks.session import lost_prepared_statements
 from poolproof.config import placeholders
 from poolproof.config.request import Request
+from poolproof.engine.cases import SLOW_START_SECONDS
 from poolproof.engine.lane import NO_SUCH_ROUTE, Lane
 from poolproof.engine.site import Site
 from poolproof.errors import SetupError
@@ -16,6 +17,7 @@ from poolproof.stack.service import with_log
 # A service that answers, but wrongly, for this long is not about to get ready.
 WRONG_ANSWERS_SECONDS = {False: 3.0, True: 20.0}  # by whether the status is a 5xx
 SHORTEST_SECRET = 12
+MANY_TABLES = 10
 ELSEWHERE = (
     "{what} succeeded with no connection through poolproof's database tap. Either it runs no SQL, "
     "or the service is talking to some other database, so the run stops here. Pass "
@@ -33,6 +35,10 @@ class Unwell(SetupError):
         lines = [f"{what} ({exchange.request}) {exchange.outcome}, with no fault injected."]
         lines += [f"The reply: {reply}"] * bool(reply) + sorted(lane.stub.problems)
         super().__init__(with_log("\n".join(lines), lane.service.process if lane.service else None))
+
+
+class _NewTemplate(Exception):
+    """The lane has been used up as a template, and another must be opened from it."""
 
 
 class BrokenByPooling(Exception):
@@ -58,6 +64,8 @@ async def open_lane(site: Site, pool_size: int | None = None, linked: bool = Fal
         await start(lane)
     except BaseException as error:
         await lane.close()
+        if isinstance(error, _NewTemplate):
+            return await open_lane(site, pool_size, linked)
         if isinstance(error, SetupError):
             refuse_broken_pooling(lane)
         if isinstance(error, SetupError) and site.certificate.wanted and not offered_tls:
@@ -73,6 +81,11 @@ async def start(lane: Lane) -> None:
         began = monotonic()
         service = await lane.launch()
         await wait_until_ready(lane)
+        if not (lane.site.start_seconds or lane.site.migrated) and _migrated_slowly(lane, began):
+            lane.site.migrated = True
+            await lane.stop()
+            await lane.become_template()
+            raise _NewTemplate
         lane.site.start_seconds = lane.site.start_seconds or monotonic() - began
     if not lane.is_set_up:
         if config.setup and _has_values(config.bystander, lane):
@@ -90,6 +103,13 @@ async def start(lane: Lane) -> None:
         raise Unwell("The bystander", exchange, lane)
     service.find_workers({lane.tap.listener.port, lane.values["port"]})
     lane.warm.add(None)
+
+
+def _migrated_slowly(lane: Lane, began: float) -> bool:
+    """Then one more start now spares every later lane the migrations."""
+    recent = (s for s in lane.journal.history.statements if s.at > began)
+    tables = sum(s.sql.text.lower().count("create table") for s in recent)
+    return tables >= MANY_TABLES and monotonic() - began > SLOW_START_SECONDS
 
 
 async def wait_until_ready(lane: Lane) -> None:

@@ -16,7 +16,7 @@ from poolproof.engine.site import Site
 from poolproof.engine.startup import Unwell, open_lane, start
 from poolproof.engine.steps import Recording
 from poolproof.engine.survey import Survey
-from poolproof.engine.trial import Inconclusive, Missed, Skipped, Trial
+from poolproof.engine.trial import Inconclusive, Irregular, Missed, Skipped, Trial
 from poolproof.history.findings import Finding
 from poolproof.history.guardrails import Log
 from poolproof.history.looks import Books, Exit, Stall, Violations
@@ -25,6 +25,7 @@ from poolproof.taps.observer import Blocked
 
 RENEW_EVERY = 500  # cases, so that the user's queries never run over a large database
 LOG_LINES = 500
+IRREGULAR = "the fault never fired: the step does not come every time"
 ATTEMPTS = 4
 ATTEMPTS_BESIDE_POLLERS = 8
 
@@ -102,6 +103,12 @@ class Station:
             except (Missed, Unwell, Blocked) as error:
                 self.fit &= isinstance(error, Missed)
                 outcome = Outcome("inconclusive", str(error).partition("\n")[0])
+                if isinstance(error, Irregular):
+                    outcome = Outcome("skipped", IRREGULAR)
+                    if case.step in self.survey.irregular:
+                        break
+        if case.step and outcome.reason == IRREGULAR:
+            self.survey.irregular.add(case.step)
         self.cases_run += 1
         outcome.seconds = monotonic() - began
         return outcome

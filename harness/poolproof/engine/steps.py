@@ -30,7 +30,8 @@ class Recording:
     steps: list[Step] = field(default_factory=list)
     statements: Counter[Sql] = field(default_factory=Counter)
     seconds: float = 0.0
-    longest_pause: float = 0.0  # between two of its steps, or the reply and a later step
+    longest_pause: float = 0.0  # between two of the steps before its reply
+    trailing_seconds: float = 0.0  # from its reply to its last step
     streams: bool = False  # its reply comes in more than one piece
     nests: bool = False  # it needs more than one connection at once
     source: Source = "service"
@@ -175,7 +176,7 @@ def add_steps(
         recording.steps.append(step)
     for run, (_, replied) in zip(located, runs, strict=True):
         times = [run[address].at for address, _ in common]
-        if times and times[-1] > replied:
-            times = sorted([*times, replied])
-        pauses = [later - earlier for earlier, later in pairwise(times)]
+        pauses = [later - earlier for earlier, later in pairwise(times) if later < replied]
+        trailing = [time - replied for time in times]
+        recording.trailing_seconds = max([recording.trailing_seconds, *trailing])
         recording.longest_pause = max([recording.longest_pause, *pauses])

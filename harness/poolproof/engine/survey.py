@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from poolproof.config import references
 from poolproof.config.request import Request
 from poolproof.config.settings import Config
-from poolproof.engine.steps import Recording
+from poolproof.engine.steps import Recording, Step
 from poolproof.history.events import Sql
 from poolproof.history.history import Usual
 from poolproof.history.looks import Stall
@@ -27,6 +27,7 @@ class Survey:
     settings: dict[str, set[str]] = field(default_factory=dict)  # as the bystander finds them
     varying_settings: frozenset[str] = frozenset()
     advisory_locks: set[tuple[int, ...]] = field(default_factory=set)  # held from start-up
+    irregular: set[Step] = field(default_factory=set)  # recorded, but then found missing
     works_after_reply: bool = False
     deadlocks: dict[str | None, Stall] = field(default_factory=dict)  # on a smaller pool
     strict: bool = False  # the default isolation is above READ COMMITTED

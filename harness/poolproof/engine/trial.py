@@ -25,10 +25,15 @@ from poolproof.taps.provider import HeldCall
 
 Held = HeldStatement | HeldCall
 REACTION_SECONDS = 0.015
+LATE_SECONDS = 0.25
 
 
 class Missed(Exception):
     """The fault did not fire where it was meant to. The case is tried again."""
+
+
+class Irregular(Missed):
+    """The operation did its work without the step. If it always does, there is no such case."""
 
 
 class Skipped(Exception):
@@ -155,9 +160,14 @@ class Trial:
             calls, deadline = -1, monotonic() + self.limits.request
             while step.after_reply and calls < len(self.history.calls) and monotonic() < deadline:
                 calls = len(self.history.calls)
-                await self.until(lambda: trap.caught, self.limits.release + operation.longest_pause)
+                await self.until(lambda: trap.caught, LATE_SECONDS + 2 * operation.trailing_seconds)
         if not trap.caught:
-            raise Missed(f"the fault never fired: {operation.name} did not reach {step.name}")
+            problem = f"the fault never fired: {operation.name} did not reach {step.name}"
+            # Beside background work, and after the reply, timing decides what runs and when.
+            timing = step.after_reply or self.survey.background
+            if timing and (operation.stranded_by or self.flight.exchange.ok):
+                raise Irregular(problem)
+            raise Missed(problem)
         held: Held = trap.caught[0]
         self.strike(held)
         return held

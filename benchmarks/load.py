@@ -176,8 +176,10 @@ def verdicts(folder: Path, repeat: int, hog: bool) -> dict[str, str]:
         for bug in ("held-transaction", ""):
             seen = Counter()
             for _ in range(repeat):
-                ran = runs.run(config, folder, only=["load/*"], BUG=bug)
-                seen[" ".join([ran.report["verdict"], *sorted(ran.kinds())])] += 1
+                ran = runs.run(config, tempfile.mkdtemp(dir=folder), only=["load/*"], BUG=bug)
+                assert ran.report, ran.output
+                reason = filter(None, (case["reason"] for case in ran.report["cases"]))
+                seen[" ".join([ran.report["verdict"], *sorted(ran.kinds()), *reason])] += 1
             label = f"verdicts on {bug or 'the correct service'}" + ", every core hogged" * hog
             figures[label] = ", ".join(f"{count} {verdict}" for verdict, count in seen.items())
     return figures
@@ -213,8 +215,9 @@ def memory(folder: Path, seconds: float) -> dict[str, str]:
 
 def _peak_memory(config: Path, seconds: float) -> Counter[str]:
     peaks: Counter[str] = Counter()
+    (config.parent / "out" / "report.json").unlink(missing_ok=True)
     command = loads.load_command(config, "--soak", f"{seconds:g}s")
-    with psutil.Popen(command, env=runs.environment(), stdout=subprocess.DEVNULL) as harness:
+    with psutil.Popen(command, env=runs.environment(), stdout=sys.stderr) as harness:
         while harness.poll() is None:
             with suppress(psutil.Error):
                 peaks |= {"the harness": harness.memory_info().rss}
@@ -222,7 +225,8 @@ def _peak_memory(config: Path, seconds: float) -> Counter[str]:
                     if "poolproof.load.child" in child.cmdline():
                         peaks |= {"Locust": child.memory_info().rss}
             time.sleep(0.5)
-    assert harness.returncode == 0, f"the soak ended with exit code {harness.returncode}"
+    report = json.loads((config.parent / "out" / "report.json").read_text())
+    assert report["measures"]["load.soak"][-1]["operations"], "the soak did not run to its end"
     return peaks
 
 

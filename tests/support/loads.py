@@ -40,6 +40,8 @@ def load_command(config, *arguments):
 
 
 def run_load(config, *arguments):
+    saved = config.parent / "out" / "report.json"
+    saved.unlink(missing_ok=True)
     done = subprocess.run(
         load_command(config, *arguments),
         env=environment(),
@@ -48,7 +50,6 @@ def run_load(config, *arguments):
         text=True,
         timeout=900,
     )
-    saved = config.parent / "out" / "report.json"
     report = json.loads(saved.read_text()) if saved.exists() else None
     return Ran(done.returncode, done.stdout, report)
 

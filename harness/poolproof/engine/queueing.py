@@ -16,11 +16,12 @@ async def exhaust(trial: Trial, leave: int = 0) -> Holders:
     ):
         raise Missed("the pool could not be exhausted")
     if survey.workers > 1 and not leave:
-        for _ in range(4 * (survey.capacity or 1)):
-            holders.add()
-        await trial.noticed()
-    else:
-        holders.close()
+        for _ in range(4):  # which worker takes a request is not ours to choose
+            if len(holders.parked) < (survey.capacity or 1):
+                for _ in range(survey.workers):
+                    holders.add()
+                await trial.noticed()
+    holders.close()
     return holders
 
 

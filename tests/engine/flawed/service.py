@@ -250,7 +250,7 @@ async def errors(request, handler):
     except web.HTTPException:
         raise
     except Exception as error:
-        logging.error("%r with %s", error, os.environ["DATABASE_URL"])
+        logging.error("%r", error)
         if "errors-as-200" in TRAITS:
             return web.json_response({"errors": ["failed"]})
         return web.json_response({}, status=503)

@@ -129,3 +129,16 @@ def test_the_published_schema_is_current(capsys):
     assert printed["required"] == ["service", "bystander", "operation"]
     published = json.loads((ROOT / "docs/poolproof.schema.json").read_text())
     assert printed == published, "run: poolproof init --schema > docs/poolproof.schema.json"
+
+
+def test_a_go_project_with_a_table_of_options(tmp_path):
+    files = {
+        "go.mod": "module feeds\nrequire github.com/lib/pq v1.10.9",
+        "main.go": 'var options = map[string]int{"DATABASE_URL": 0, "DATABASE_MAX_CONNS": 20}',
+        "testdb.go": 'var url = os.Getenv("TEST_DATABASE_URL")',
+    }
+    _, config = drafted(tmp_path, files)
+    assert config.service.env == {
+        "DATABASE_URL": "{{database.url}}",
+        "DATABASE_MAX_CONNS": "{{pool_size}}",
+    }

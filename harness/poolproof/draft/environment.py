@@ -95,7 +95,9 @@ def _variables(project: Project) -> list[str]:
         fields = re.findall(r"(?m)^    (\w+) *: *\w", match[1])
         names += [f"{prefix[1] if prefix else ''}{name}".upper() for name in fields]
     names += [match[1] for _, match in project.search(rf"^(?:export )?{_NAME} *=", ENV_EXAMPLES)]
-    return list(dict.fromkeys(names))
+    # Go programs often list their options in a table, and read the environment in one loop.
+    names += [match[1] for _, match in project.search(r'"((?:DB|DATABASE)_\w+)" *:', (".go",))]
+    return [name for name in dict.fromkeys(names) if not name.startswith("TEST_")]
 
 
 def _size_variable(project: Project, pool: pools.Pool | None) -> str | None:

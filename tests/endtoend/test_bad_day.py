@@ -37,6 +37,7 @@ def assert_gave_up(ran, message):
         pytest.param("toxiproxy", "SIGKILL", "Toxiproxy has stopped", marks=needs_toxiproxy),
         pytest.param("toxiproxy", "SIGSTOP", "Toxiproxy did not answer", marks=needs_toxiproxy),
         pytest.param("pgbouncer", "SIGKILL", "PgBouncer has stopped", marks=needs_pgbouncer),
+        pytest.param("pgbouncer", "SIGSTOP", "PgBouncer did not answer", marks=needs_pgbouncer),
     ],
 )
 def test_a_server_dies_or_hangs(watch, program, fate, message):
@@ -104,6 +105,13 @@ def test_an_unruly_service_is_still_judged(watch, habit):
     ran = watch().start(*only, service={"command": [*UNRULY, habit]}).finish()
     ran.assert_passed()
     assert len(ran.cases("pass")) >= 3
+
+
+@needs_toxiproxy
+def test_a_slow_link_delays_the_calls_that_follow_the_reply(watch):
+    case = "providers/write/get-rates-5/latency"
+    ran = watch().start(case, service={"command": [*UNRULY, "lingers"]}).finish()
+    assert (ran.code, ran.cases("pass")) == (0, [case]), ran.output
 
 
 def test_port_can_be_taken_out_of_the_environment(watch):

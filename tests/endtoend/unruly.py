@@ -1,15 +1,18 @@
 """The flawed service, run from its own folder, with the bad habit that the argument names."""
 
 import asyncio
+import contextlib
 import os
 import runpy
 import sys
 import threading
 import time
 
+import aiohttp
 from aiohttp import web
 
 LIFETIME = 300  # bounds whatever a failing test would leave
+tasks = []
 
 
 def flood():
@@ -30,9 +33,27 @@ async def ramble(request, handler):
     return response
 
 
-def run_rambling(app, run_app=web.run_app, **options):
-    app.middlewares.insert(0, ramble)
-    run_app(app, **options)
+async def fetch_rates():
+    with contextlib.suppress(aiohttp.ClientError):
+        for _ in range(5):
+            async with aiohttp.request("GET", os.environ["PROVIDER_URL"] + "/rates") as reply:
+                await reply.read()
+
+
+@web.middleware
+async def linger(request, handler):
+    response = await handler(request)
+    if request.method == "POST":
+        tasks.append(asyncio.create_task(fetch_rates()))
+    return response
+
+
+def install(middleware, run_app=web.run_app):
+    def run(app, **options):
+        app.middlewares.insert(0, middleware)
+        run_app(app, **options)
+
+    web.run_app = run
 
 
 match sys.argv.pop():
@@ -52,6 +73,8 @@ match sys.argv.pop():
     case "floods":
         threading.Thread(target=flood, daemon=True).start()
     case "rambles":
-        web.run_app = run_rambling
+        install(ramble)
+    case "lingers":
+        install(linger)
 sys.path.insert(0, os.getcwd())
 runpy.run_path("service.py")

@@ -100,7 +100,8 @@ class Toxiproxy:
         except ValueError as error:
             raise SetupError(f"Toxiproxy refused to {task}: {error}") from None
         except OSError as error:
-            what = f"Toxiproxy did not {task}: {error}"
+            cause = "it timed out" if "timed out" in str(error) else error
+            what = f"Toxiproxy did not {task}: {cause}"
             raise HarnessError(await failure(self.server, what)) from None
 
 

@@ -1,7 +1,7 @@
 """PgBouncer in front of one database, as strict as a hosted pooler."""
 
 import asyncio
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from typing import Literal, Self
 
 import asyncpg
@@ -9,13 +9,14 @@ import asyncpg
 from poolproof.errors import HarnessError
 from poolproof.stack import scram
 from poolproof.stack.address import LOOPBACK, Address
-from poolproof.stack.backend import START_LIMIT, Backend, Server, failure, until_ready
+from poolproof.stack.backend import ANSWER_LIMIT, START_LIMIT, Backend, Server, failure, until_ready
 from poolproof.stack.ports import reserve_port
 from poolproof.stack.postgres import UNREACHABLE, Postgres
 
 Mode = Literal["session", "transaction"]
 # A prime, so that a request of two, three or four transactions does not keep meeting itself.
 OPEN_BACKENDS = 5
+SSL_REQUEST = (8).to_bytes(4) + (80877103).to_bytes(4)
 
 CONFIG = """\
 [databases]
@@ -80,8 +81,8 @@ class Pooler:
 
     async def check(self) -> None:
         try:
-            if not self.closed and not await self.server.alive():
-                raise HarnessError(await failure(self.server, "PgBouncer has stopped"))
+            if not self.closed:
+                await self._ping()
         except HarnessError:
             if not self.closed:  # its lane may have closed it while we were asking
                 raise
@@ -90,6 +91,18 @@ class Pooler:
         self.closed = True
         with self._held:
             await self.server.stop()
+
+    async def _ping(self) -> None:
+        """Asking for TLS gets an answer with no login, and takes no backend's turn."""
+        try:
+            async with asyncio.timeout(ANSWER_LIMIT):
+                reader, writer = await asyncio.open_connection(*self.address)
+                with closing(writer):
+                    writer.write(SSL_REQUEST)
+                    await reader.readexactly(1)
+        except (OSError, EOFError) as error:
+            what = "did not answer" if isinstance(error, TimeoutError) else "has stopped"
+            raise HarnessError(await failure(self.server, f"PgBouncer {what}")) from None
 
     async def _connect(self, user: str, password: str, database: str) -> asyncpg.Connection:
         host, port = self.address

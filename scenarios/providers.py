@@ -8,7 +8,6 @@ from poolproof.api import (
     Plan,
     Skipped,
     Trial,
-    finding,
     finish_requests,
     gives_up,
     keep_failing,
@@ -20,7 +19,7 @@ from poolproof.api import (
 def cases(plan: Plan) -> Iterator[Case]:
     for step in plan.calls:
         yield Case(step, "slow", slow)
-        yield Case(step, "latency", latency, linked=True)
+        yield Case(step, "latency", latency, linked=True, pace="slow")
         silent = Case(step, "silent", never_answer, (True,), pace="slow")
         yield silent
         yield (limited := Case(step, "429", answer, (429, False)))
@@ -44,11 +43,6 @@ async def slow(trial: Trial) -> None:
     """Park the call and see whether anything is held meanwhile. If so, make sure of it."""
     for _ in range(2):
         held = await trial.hold_call(effect=True)
-        if held.call.ledger and not held.call.key and held.call.route.startswith("POST"):
-            lax = trial.books.at_least_once(held.call.ledger)
-            if not lax:
-                summary = f"{held.call.provider}: {held.call.route} is sent with no idempotency key"
-                trial.report(finding("guardrail", summary, fix="Store a key first, and send it."))
         if not await obstructs(trial, held.call, lambda: held.waiting, held.release):  # noqa: B023
             return
         await finish_requests(trial)

@@ -59,7 +59,7 @@ def measure() -> dict[str, str]:
         reports = saved_run(folder / "small", 100), saved_run(folder / "large", LARGE)
         small, large = timed(folder, 3, *reports, code=1)
         (folder / "test_plain.py").write_text("def test_plain(): pass\n")
-        unused, without = timed(folder, 9, PYTEST, [*PYTEST, "-p", "no:poolproof"])
+        unused, without = timed(folder, 21, PYTEST, [*PYTEST, "-p", "no:poolproof"])
         run, plan, plugin = timed(
             shutil.copytree(EXAMPLES / "checkout", folder / "checkout"),
             3,

@@ -12,15 +12,19 @@ from support.runs import flawed_config
 from support.user_pytest import run_pytest
 
 LEAKS = "exceptions/write/insert-children/lock-timeout"
-MOOT = f"{LEAKS}+lock-timeout"  # the service does not retry
+MOOT = "own/-/-/moot"
 FINE = "baseline/write/-/no-fault"
 OWN = """
-from poolproof.api import Case
+from poolproof.api import Case, Skipped
 
 def cases(plan):
     with open(plan.config.folder / "plans", "a") as plans:
         print("planned", file=plans)
     yield Case(None, "never-fires", nothing)
+    yield Case(None, "moot", moot)
+
+async def moot(trial):
+    raise Skipped
 
 async def nothing(trial):
     pass
@@ -38,7 +42,7 @@ def test_workers_share_one_plan_and_one_run_and_each_case_gets_its_own_verdict(t
     folder.mkdir()
     (folder / "own.py").write_text(OWN)
     flawed_config(folder, flaw="no-rollback", scenarios=["own.py"])
-    selection = f"{LEAKS} or {FINE} or never-fires"
+    selection = f"({LEAKS} and not +) or {FINE} or own/"
     options = ["--poolproof-jobs=2", "--poolproof-out=out"]
     ran = run_pytest(folder, "poolproof.toml", "-n2", "-k", selection, *options)
     assert ran.outcomes == {

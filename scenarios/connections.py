@@ -52,7 +52,7 @@ def silences(plan: Plan, operation: Recording) -> Iterator[Case]:
         for step in steps[1:]:
             yield Case(step, "late-reply", late_reply, needs=needs, pace="slow")
         for step in steps:
-            if step.ordinary:
+            if step.kind != "commit":
                 yield Case(step, "black-hole", black_hole, needs=needs, pace="slow")
 
 

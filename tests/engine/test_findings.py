@@ -1,12 +1,14 @@
 """Every kind of finding on a service that has the flaw, and none on the same service without."""
 
 import pytest
+
 from support.runs import run_flawed
 
 INVARIANT = {
     "name": "every parent has a child",
     "sql": "select id from parents except select parent from children",
 }
+NO_QUEUE = {"env": {"WAIT": "0"}}
 IMPATIENT = {"env": {"IMPATIENT": "1"}}
 
 # flaw, the case that shows it, what it is found as, and settings
@@ -15,6 +17,9 @@ ERRORS = [
     ("no-rollback", "cancellation/write/insert-children/hang-up", "leaked-transaction", {}),
     ("never-discards", "connections/write/insert-parents/late-reply", "leaked-transaction", IMPATIENT),
     ("failed-begin-keeps-slot", "connections/write/begin/reset", "leaked-connection", {}),
+    ("failed-begin-keeps-slot", "connections/write/begin/reset", "leaked-connection", NO_QUEUE),
+    ("nests", "baseline/write/-/no-fault", "self-deadlock", NO_QUEUE),
+    ("transaction-across-call dies-with-a-connection", "providers/quote/get-rates/idle-in-transaction-timeout", "crash", {}),
     ("cancelled-waiter-is-served", "saturation/write/-/waiter-hangs-up", "leaked-connection", {}),
     ("cancelled-ping-keeps-slot", "cancellation/write/ping/hang-up", "leaked-connection", {}),
     ("failed-connect-keeps-slot", "connections/-/-/refused", "leaked-connection", {}),
@@ -93,12 +98,13 @@ def test_no_flaw_no_finding(tmp_path):
     faults = {case.rsplit("/", 1)[1] for case in ran.cases("pass")}
     assert {case.rsplit("/", 1)[1] for _, case, *_ in ERRORS + WARNINGS} - faults <= {
         "black-hole",
+        "idle-in-transaction-timeout",
         "last-connection",
     }
 
 
 def test_no_flaw_no_finding_when_the_service_gives_up(tmp_path):
-    ran = run_flawed(tmp_path, "*/insert-*/late-reply", "*/black-hole", **IMPATIENT)
+    ran = run_flawed(tmp_path, "*/insert-*/late-reply", "*/insert-*/black-hole", **IMPATIENT)
     ran.assert_passed()
     assert len(ran.cases("pass")) == 4
     assert not ran.report["findings"]

@@ -3,6 +3,7 @@
 import sys
 
 import pytest
+
 from support.runs import run_flawed
 
 HEADER = "from poolproof.api import *\n"

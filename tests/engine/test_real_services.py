@@ -1,6 +1,7 @@
 """Correct services with the traits that make a harness cry wolf."""
 
 import pytest
+
 from support.runs import run_flawed
 
 BROAD = [
@@ -29,6 +30,7 @@ GRAPHQL = {
         ("workers", {}),
         ("no-limit", {}),
         ("", {"service": {"pool_size": 3}}),
+        ("", {"env": {"WAIT": "0"}}),
         ("login", LOGIN),
         ("errors-as-200", GRAPHQL),
     ],

@@ -5,6 +5,7 @@ import sys
 import threading
 
 import pytest
+
 from support.runs import run_flawed
 
 EVENTS = {"request": "POST /events", "effect": "json.name"}

@@ -38,7 +38,7 @@ def lost_capacity(history: History) -> Iterator[Finding]:
             *request_outcome(history),
             *bystander_outcome(history),
         ]
-        if look.reached or not _fail_at_once(look.attempts):
+        if look.reached or _found_no_connection(history, look.attempts):
             summary = "a connection never comes back to the pool, though no transaction is open"
             yield finding("leaked-connection", summary, *evidence)
         elif _blames_the_connection(history, look.attempts):
@@ -58,7 +58,9 @@ def no_comeback(history: History) -> Iterator[Finding]:
         errors = _errors(history)
         # After a provider's fault, a quick refusal may be a circuit breaker doing its job.
         breaker = not errors and any(isinstance(s.target, Call) for s in history.strikes)
-        if not _fail_at_once(look.attempts):
+        if _found_no_connection(history, look.attempts) and not (
+            breaker and fail_at_once(look.attempts)
+        ):
             summary = "the operation can no longer get a connection, though the bystander can"
             yield finding("leaked-connection", summary, evidence)
         elif _blames_the_connection(history, look.attempts) and not breaker:
@@ -97,7 +99,14 @@ def connections_pile_up(history: History) -> Iterator[Finding]:
             )
 
 
-def _fail_at_once(attempts: list[Exchange]) -> bool:
+def _found_no_connection(history: History, attempts: list[Exchange]) -> bool:
+    if not fail_at_once(attempts):
+        return True
+    ran = [s for s in history.during(attempts[-1]) if s.sql not in history.usual.background]
+    return history.usual.rejects_at_once and not ran
+
+
+def fail_at_once(attempts: list[Exchange]) -> bool:
     ended = [attempt for attempt in attempts if attempt.ending == "replied"]
     return 2 * sum(attempt.seconds < WAITED_SECONDS for attempt in ended) > len(attempts)
 

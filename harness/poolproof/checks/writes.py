@@ -64,7 +64,7 @@ def swallowed_error(history: History) -> Iterator[Finding]:
 def _successes(history: History) -> Iterator[tuple[Exchange, list[Statement]]]:
     """Each successful request that had the operation to itself, with the writes from then on."""
     usual, exchanges = history.usual, history.sent("operation", "again", "before")
-    writes = [s for s in history.statements if s.sql.kind == "write" and s.sql in usual.operation]
+    writes = [s for s in history.statements if s.sql in usual.operation and _changes_rows(s)]
     busy_until = 0.0
     for exchange, following in zip(exchanges, [*exchanges[1:], None], strict=False):
         end = following.sent if following else float("inf")
@@ -72,6 +72,11 @@ def _successes(history: History) -> Iterator[tuple[Exchange, list[Statement]]]:
         busy_until = max(busy_until, exchange.done or float("inf"))
         if alone and exchange.role != "before" and exchange.ok and (exchange.status or 0) < 400:
             yield exchange, [write for write in writes if exchange.sent <= write.at < end]
+
+
+def _changes_rows(statement: Statement) -> bool:
+    """A scratch table is made to be thrown away."""
+    return statement.sql.kind == "write" and not statement.tag.startswith(("CREATE", "DROP"))
 
 
 def _last_of_transaction(history: History, write: Statement) -> Statement:

@@ -31,7 +31,7 @@ RECENT = 8  # events
 SHORT_RECONNECT = 5.0  # once a loss of capacity is proven, for the cases that share it
 
 
-async def settle(trial: Trial, try_again: bool = True) -> bool:
+async def settle(trial: Trial, linger: float = 0.0) -> bool:
     """Return whether the service is fit for the next case."""
     lane = trial.lane
     for holders in trial.holders:
@@ -46,11 +46,11 @@ async def settle(trial: Trial, try_again: bool = True) -> bool:
     whole = await transactions_end(trial) and await capacity_returns(trial)
     if whole:
         await _look_at_sessions(trial)
-    if whole and try_again and trial.case.operation and trial.history.strikes:
+    if whole and trial.case.operation and trial.history.strikes:
         whole = await _operation_works_again(trial) and await transactions_end(trial)
     assert lane.service
-    if not whole:
-        await lane.until(bool, 0.02)  # a crash can be what went wrong, and is about to show
+    if linger or not whole:  # a crash can be what went wrong, and be about to show
+        await lane.until(bool, linger or 0.02)
     if lane.down or lane.service.worker_died():
         trial.history.looks = [Exit(lane.service.process.returncode)]
         return False
@@ -244,8 +244,11 @@ async def _look_at_sessions(trial: Trial) -> None:
     )
     if not (stateful or trial.inspect_sessions):
         return
+    # A connection that no request has used yet may still have its settings from connecting.
+    used = {s.connection.pid for s in history.statements if s.sql in trial.usual.operation}
     for pid, settings in await session_state.sample(lane, survey):
-        trial.look(SessionState(pid, survey.settings, settings, survey.varying_settings))
+        if pid in used or trial.config.database.pooler or not trial.case.operation:
+            trial.look(SessionState(pid, survey.settings, settings, survey.varying_settings))
     deadline = monotonic() + trial.limits.release
     while locks := {lock for lock in await lane.observer.advisory_locks() if _is_new(trial, lock)}:
         if monotonic() > deadline:

@@ -203,6 +203,7 @@ class Worker:
     async def _confirm(self, case: Case, causes: list[Cause]) -> None:
         """Alone on a fresh lane, and then, as damage can show late, after the case before it."""
         predecessor = self._crew.predecessors.get(case)
+        crashed = any(cause.sightings[case].kind == "crash" for cause in causes)
         for cause in causes:
             cause.confirming.add(case)
         for before in [None, predecessor] if case.pace != "alone" else [None]:
@@ -210,7 +211,9 @@ class Worker:
             earlier = before if before and before.linked == case.linked else None
             if earlier:
                 await self._try(station, earlier, audit_now=False)
+            station.linger = self._crew.site.config.limits.release * 2 if crashed else 0.0
             outcome = await self._try(station, case, audit_now=True)
+            station.linger = 0.0
             if outcome.stalls and outcome.trial:
                 await self._try_with_one_more(case, outcome)
             for finding in outcome.findings:

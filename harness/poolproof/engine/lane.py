@@ -169,6 +169,9 @@ class Lane:
 
     async def responsive(self, route: Request | None, timeout: float) -> bool:
         """Whether a route with no SQL answers. If so, the service has seen all that came before."""
+        if self.site.every_route_runs_sql:  # asking would only add a waiter to the pool's queue
+            await asyncio.sleep(min(timeout, 0.03))
+            return True
         flight = self.send(route or NO_SUCH_ROUTE, "health")
         await self.finish(flight, timeout)
         return flight.exchange.ending == "replied"

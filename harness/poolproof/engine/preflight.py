@@ -5,6 +5,7 @@ import statistics
 from collections import Counter
 from collections.abc import Hashable
 
+from poolproof.checks.leaks import fail_at_once
 from poolproof.engine import session_state
 from poolproof.engine.holders import Holders
 from poolproof.engine.lane import Lane
@@ -78,6 +79,9 @@ async def _find_health_route(lane: Lane, survey: Survey) -> None:
         if all(s.sql in survey.background for s in history.during(flight.exchange)):
             survey.health = route
             return
+    history = lane.journal.turn_page()
+    await lane.responsive(None, lane.config.limits.request)
+    lane.site.every_route_runs_sql = any(s.sql not in survey.background for s in history.statements)
 
 
 async def _measure_capacity(lane: Lane, survey: Survey) -> None:
@@ -93,8 +97,11 @@ async def _measure_capacity(lane: Lane, survey: Survey) -> None:
         if not await _more_park(lane, survey, holders, most):
             break
         most = len(holders.parked)
+    survey.rejects_at_once = fail_at_once([f.exchange for f in holders.flights[most:]])
     assert lane.service
-    survey.workers = lane.service.find_workers({lane.tap.listener.port, lane.values["port"]})
+    # A launcher may keep a connection without serving anyone.
+    connected = lane.service.find_workers({lane.tap.listener.port, lane.values["port"]})
+    survey.workers = min(connected, most)
     survey.capacity = most if most < ceiling else None
     await holders.release()
     connections = {statement.connection for statement in history.statements}

@@ -29,6 +29,7 @@ class Site:
         self.prepared_workdir: Path | None = None
         self.migration_timeouts: dict[str, Setting] = {}  # those that `prepare` ran under
         self.migrated = False  # the template also holds what the service does on its first start
+        self.every_route_runs_sql = False
         self.start_seconds = 0.0
         # More starts at once than cores would only make each slower, and miss limits.startup.
         self.starting = asyncio.Semaphore(CORES)

@@ -41,10 +41,11 @@ class _NewTemplate(Exception):
     """The lane has been used up as a template, and another must be opened from it."""
 
 
-class BrokenByPooling(Exception):
-    """The service fails for what transaction pooling does to it, which is a finding."""
+class BrokenByPooling(SetupError):
+    """The service fails for what transaction pooling does to it. In a run, that is a finding."""
 
     def __init__(self, findings: list[Finding]) -> None:
+        super().__init__(f"{findings[0].summary}. {findings[0].fix}")
         self.findings = findings
 
 
@@ -119,7 +120,11 @@ async def wait_until_ready(lane: Lane) -> None:
     # Before set-up the bystander may well fail, so then any answer has to do.
     any_answer = not config.service.ready and bool(config.setup)
     probe = config.service.ready or (NO_SUCH_ROUTE if any_answer else config.bystander)
-    answering_since, deadline = None, began + config.limits.startup
+    # A service that has started once is not failed for the load that our other lanes make.
+    answering_since, deadline = (
+        None,
+        began + max(config.limits.startup, 5 * lane.site.start_seconds),
+    )
     while True:
         flight = lane.send(probe, "health")
         await lane.finish(flight, max(min(deadline - monotonic(), config.limits.request), 0.01))

@@ -19,6 +19,7 @@ from poolproof.engine.survey import Survey
 from poolproof.engine.trial import Inconclusive, Irregular, Missed, Skipped, Trial
 from poolproof.history.findings import Finding
 from poolproof.history.guardrails import Log
+from poolproof.history.history import History
 from poolproof.history.looks import Books, Exit, Stall, Violations
 from poolproof.history.result import CaseVerdict, Result
 from poolproof.taps.observer import Blocked
@@ -56,6 +57,7 @@ class Station:
         self.books = Bookkeeper(lane)
         self.fit = True  # whether the process can take another case
         self.cases_run = 0
+        self.linger = 0.0  # how long to wait after a case for a crash that comes late
         self.previous: Case | None = None
         self.unaudited: list[Unaudited] = []
         self.on_doze: Callable[[bool], None] = lambda _: None
@@ -134,6 +136,10 @@ class Station:
         return guilty, [entry.case for entry in waiting if unexplained and entry.case not in guilty]
 
     async def _attempt(self, case: Case, audit_now: bool) -> Outcome:
+        if self.fit and self.lane.down and self.lane.service:  # it died after its last case
+            process, self.fit = self.lane.service.process, False
+            found = judge(History(looks=[Exit(process.returncode)]))
+            return Outcome(findings=[describe(finding, case) for finding in found])
         await self.revive()
         if case.operation and case.fault != NO_FAULT:
             await self._warm_up(case.operation)
@@ -153,7 +159,7 @@ class Station:
             verdict: CaseVerdict = "skipped" if isinstance(error, Skipped) else "inconclusive"
             outcome = Outcome(verdict, str(error))
         self.fit = False  # until shown otherwise, whatever interrupts us
-        self.fit = await aftermath.settle(trial)
+        self.fit = await aftermath.settle(trial, self.linger)
         log = service.process.log(trial.history.started, LOG_LINES)
         await self._look_at_data(trial, audit_now)
         trial.look(Log([*log, *trial.reconciler_log], self.lane.site.stack.postgres.password))
@@ -191,6 +197,8 @@ class Station:
             return
         violated = await self._new_violations(remember=False)
         if keeper.needed:
+            if audit_now or not keeper.recovery.command:
+                await keeper.advance()  # `stuck` may see only work whose lease is over
             books = await keeper.read()
             # Recovery inside the service would meet the next case's faults, so it cannot wait.
             urgent = audit_now or violated or trial.reconciling or not keeper.recovery.command

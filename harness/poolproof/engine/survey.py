@@ -22,6 +22,7 @@ class Survey:
     capacity: int | None = 1  # None if no number of held connections blocks the next request
     workers: int = 1  # processes that each have a pool
     pools: int = 1
+    rejects_at_once: bool = False
     health: Request | None = None  # a route that runs no SQL; None is an unknown path
     background: set[Hashable] = field(default_factory=set)  # shapes, and labels of calls
     settings: dict[str, set[str]] = field(default_factory=dict)  # as the bystander finds them
@@ -57,4 +58,5 @@ class Survey:
             limits.shutdown,
             self.config.database.pooler == "transaction",
             frozenset(name for name, lax in references.ledgers(self.config).items() if lax),
+            rejects_at_once=self.rejects_at_once,
         )

@@ -23,12 +23,15 @@ async def survey_service(site: Site, progress: Progress) -> Station:
             station = await _survey(site, progress)
             break
         except Unwell as error:
-            if error.exchange.seconds < WAITED_SECONDS or len(stalled) == MOST_EXTRA_CONNECTIONS:
-                raise (stalled or [error])[0] from None
             stalled.append(error)
-            site.pool_size += 1
+            waited = error.exchange.seconds >= WAITED_SECONDS
+            extra = MOST_EXTRA_CONNECTIONS if waited else int((error.exchange.status or 0) >= 500)
+            if len(stalled) > extra + bool(extra):
+                raise stalled[0] from None
+            # The first failure is confirmed on a fresh process before the pool is blamed.
+            site.pool_size += len(stalled) > 1
     survey = station.survey
-    for failure in stalled[:1]:
+    for failure in stalled[1:2]:
         statements: list[Statement] = failure.history.during(failure.exchange)
         own = [s for s in statements if s.sql.ordinary and s.sql not in survey.background]
         stall = Stall(failure.exchange, failure.exchange.seconds, own[-1] if own else None, True)

@@ -26,6 +26,7 @@ class Usual:
     shutdown: float = 10.0
     transaction_pooling: bool = False
     at_least_once: frozenset[str] = frozenset()  # ledgers in which a repeat does no harm
+    rejects_at_once: bool = False  # the pool has no queue
 
 
 @dataclass

@@ -8,7 +8,7 @@ import os
 import asyncpg
 
 FLAWS = set(os.environ.get("FLAW", "").split())
-CHECKOUT_TIMEOUT = None if "no-checkout-timeout" in FLAWS else 0.9
+CHECKOUT_TIMEOUT = None if "no-checkout-timeout" in FLAWS else float(os.environ.get("WAIT", 0.9))
 QUERY_TIMEOUT = 0.3 if os.environ.get("IMPATIENT") else None
 
 

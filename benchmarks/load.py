@@ -180,6 +180,7 @@ def verdicts(folder: Path, repeat: int, hog: bool) -> dict[str, str]:
                 assert ran.report, ran.output
                 reason = filter(None, (case["reason"] for case in ran.report["cases"]))
                 seen[" ".join([ran.report["verdict"], *sorted(ran.kinds()), *reason])] += 1
+                print(f"{bug or 'correct'} so far: {dict(seen)}", file=sys.stderr)
             label = f"verdicts on {bug or 'the correct service'}" + ", every core hogged" * hog
             figures[label] = ", ".join(f"{count} {verdict}" for verdict, count in seen.items())
     return figures

@@ -1,6 +1,5 @@
 """Every example is correct by default, and every mistake in its bugs.toml is caught."""
 
-import fnmatch
 import shlex
 import tomllib
 
@@ -25,8 +24,6 @@ FEW_RESTARTS = [
     "connections/*/lost-reply", "*/hang-up", "providers/*/slow", "providers/*/500-before-effect",
     "*/waiter", "*/burst", "saturation/-/-/exhausted", "kills/order/commit/sigkill",
 ]  # fmt: skip
-# Where bugs.toml has a wildcard for the step.
-STEPS = {"providers/order/*/slow": "get-quote"}
 
 
 def example(name, *more):
@@ -69,10 +66,11 @@ def test_the_mistake_is_found(build, tmp_path, name, bug, kind, only):
     assert ran.code == 1, ran.output
     assert kind in ran.kinds(), ran.output
     found = ran.finding(kind)
-    assert fnmatch.filter(found["cases"], only) == found["cases"]
-    _, operation, step, _ = found["cases"][0].split("/")
-    assert (found["operation"] or "-") == operation
-    assert step == STEPS.get(only, step)
+    assert found["cases"] == [only]
+    _, operation, step, _ = only.split("/")
+    assert (found["operation"] or "-", found["step"] or "-") == (operation, step)
+    if step != "-":  # it is named after its statement or call
+        assert all(word in found["statement"].lower() for word in step.split("-"))
     if name == "checkout":
         assert found["replay"] in ran.output
         program, verb, path, *arguments = shlex.split(found["replay"])

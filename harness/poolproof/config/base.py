@@ -1,6 +1,7 @@
 """The building blocks of every table: strict keys, durations, commands and expressions."""
 
 import difflib
+import re
 import shlex
 from collections.abc import Iterable
 from typing import Annotated, Any, TypeVar
@@ -20,13 +21,15 @@ from pydantic_core import PydanticCustomError
 from poolproof.durations import parse_duration
 
 T = TypeVar("T")
+_NEEDS_A_SHELL = re.compile(r"&&?|\|\|?|;|>>?|2>&1|(\S*[=:])?\$\{?[A-Z][A-Z_]*\}?")
 
 
 def suggest(word: str, known: Iterable[str]) -> str:
     """The nearest spelling, or else what there is to choose from."""
     names = sorted(known)
-    if near := difflib.get_close_matches(word.lower(), names, n=1):
-        return f'did you mean "{near[0]}"?'
+    folded = {name.lower(): name for name in names}
+    if near := difflib.get_close_matches(word[:200].lower(), folded, n=1):
+        return f'did you mean "{folded[near[0]]}"?'
     return f"expected one of: {', '.join(names)}" if names else "none is defined"
 
 
@@ -51,6 +54,8 @@ def _duration(value: Any) -> float:
 
 
 def _text(value: Any) -> Any:
+    if isinstance(value, str) and "\0" in value:
+        raise ValueError("cannot hold a NUL character")
     return str(value).lower() if isinstance(value, int | float) else value
 
 
@@ -61,11 +66,19 @@ def _as_list(value: Any) -> Any:
 def _words(value: Any) -> Any:
     if isinstance(value, str):
         # Spaces inside a placeholder must not split a word.
-        value = shlex.split(value.replace("{{ ", "{{").replace(" }}", "}}").replace("\\\n", ""))
-        if shell := {"&&", "||", "|", ";", ">", "2>&1"}.intersection(value):
-            raise ValueError(f"{min(shell)} needs a shell; write sh -c '...' around the command")
+        line = re.sub(r"\{\{ *([\w.-]+) *\}\}", r"{{\1}}", value.replace("\\\n", ""))
+        try:
+            value = shlex.split(line)
+        except ValueError as error:
+            raise ValueError(f"cannot be split into words: {str(error).lower()}") from None
+        for word in filter(_NEEDS_A_SHELL.fullmatch, value):
+            raise ValueError(f"{word} needs a shell; write sh -c '...' around the command")
+        if value and re.match(r"\w+=", value[0]):
+            raise ValueError(f"{value[0].partition('=')[0]}=... belongs in [service.env]")
     if not value:
         raise ValueError("the command is empty")
+    if not isinstance(value, list):
+        raise ValueError("should be a string, or a list of words")
     return value
 
 
@@ -79,7 +92,7 @@ def _expression(text: str) -> str:
 
 Duration = Annotated[float, BeforeValidator(_duration), WithJsonSchema({"type": "string"})]
 Text = Annotated[str, BeforeValidator(_text, json_schema_input_type=str | float | bool)]
-Command = Annotated[list[str], BeforeValidator(_words, json_schema_input_type=str | list[str])]
+Command = Annotated[list[Text], BeforeValidator(_words, json_schema_input_type=str | list[str])]
 Expression = Annotated[str, AfterValidator(_expression)]
 Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=100)]
 OneOrMore = Annotated[list[T], BeforeValidator(_as_list, json_schema_input_type=Any)]

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 from uuid import uuid4
 
+PER_REQUEST = {"unique", "uuid", "case"}
 _PLACEHOLDER = re.compile(r"\\\{\{|\{\{\s*([\w.-]+)\s*\}\}")
 
 

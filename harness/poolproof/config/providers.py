@@ -1,23 +1,43 @@
 """The outside HTTP services that the stub plays, and how their effects are recovered."""
 
-from typing import Any, Literal, Self
+import re
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, HttpUrl, model_validator
+from pydantic import AfterValidator, Field, HttpUrl, model_validator
 
-from poolproof.config.base import Command, Duration, Expression, Model, Name
-from poolproof.config.request import Headers, RequestLine, RequestOrLine, Status
+from poolproof.config.base import Command, Duration, Expression, Model, Name, OneOrMore, suggest
+from poolproof.config.request import Headers, Json, RequestLine, RequestOrLine, Status
+
+CALL_PARTS = ("json", "form", "query", "params", "headers", "body", "path", "method")
+
+
+def _into_the_call(expression: str) -> str:
+    first = re.match(r"\s*(\w++)(?!\s*\()", expression)
+    if first and first[1] not in CALL_PARTS:
+        hint = suggest(first[1], CALL_PARTS)
+        raise ValueError(f'must start with a part of the call, as in "json.order"; {hint}')
+    return expression
+
+
+def _pattern(line: str) -> str:
+    if "{{" in line:
+        raise ValueError("a route has no {{placeholders}}; {name} matches one segment")
+    return line
+
+
+Reference = Annotated[Expression, AfterValidator(_into_the_call)]
 
 
 class Route(Model):
-    request: RequestLine
+    request: Annotated[RequestLine, AfterValidator(_pattern)]
     """The method and path. {name} matches one segment, and * anything."""
     status: Status = 200
     headers: Headers = Field(default_factory=dict)
-    payload: Any = Field(None, alias="json")
+    payload: Json = Field(None, alias="json")
     body: str | None = None
-    effect: Expression | None = None
+    effect: Reference | None = None
     """The call is irreversible. JMESPath to its reference in the ledger, such as "json.order"."""
-    lookup: Expression | None = None
+    lookup: Reference | None = None
     """JMESPath to the reference whose effects become {{matches}}."""
     ledger: Name | None = None
     """Default: the provider's name."""
@@ -38,7 +58,7 @@ class Route(Model):
 
 
 class Provider(Model):
-    routes: list[Route] = Field(default_factory=list)
+    routes: OneOrMore[Route] = Field(default_factory=list)
     forward: HttpUrl | None = None
     """Your own mock. Calls get its replies, and keep their faults."""
     idempotency_header: Name = "Idempotency-Key"

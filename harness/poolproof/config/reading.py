@@ -1,5 +1,7 @@
 """From a file to a Config, or to a message that names the file, the key and the cause."""
 
+import os
+import re
 import tomllib
 from collections.abc import Iterable
 from pathlib import Path
@@ -9,6 +11,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from poolproof.config import references
+from poolproof.config.base import suggest
 from poolproof.config.settings import Config
 from poolproof.errors import SetupError
 
@@ -17,7 +20,7 @@ M = TypeVar("M", bound=BaseModel)
 
 
 def read_config(path: Path) -> Config:
-    if path.is_dir():
+    if os.path.isdir(path):
         path /= "poolproof.toml"
     config = validate(Config, read_toml(path), path)
     config._path = path
@@ -27,9 +30,11 @@ def read_config(path: Path) -> Config:
 
 def read_toml(path: Path) -> dict[str, Any]:
     try:
-        if path.stat().st_size > MAX_BYTES:
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(MAX_BYTES + 1)
+        if len(text) > MAX_BYTES:
             raise SetupError(f"{path}: larger than {MAX_BYTES // 1_000_000} MB")
-        return tomllib.loads(path.read_text("utf-8-sig"))
+        return tomllib.loads(text)
     except FileNotFoundError:
         raise SetupError(f"{path}: no such file; `poolproof init` writes one") from None
     except OSError as error:
@@ -45,6 +50,8 @@ def validate(model: type[M], table: Any, path: Path) -> M:
         return model.model_validate(table)
     except ValidationError as error:
         raise SetupError(_message(path, map(_explain, error.errors()))) from None
+    except RecursionError:
+        raise SetupError(f"{path}: nested too deeply") from None
 
 
 def _explain(error: ErrorDetails) -> tuple[str, str]:
@@ -54,7 +61,11 @@ def _explain(error: ErrorDetails) -> tuple[str, str]:
         "missing": "is required",
         "model_type": "should be a table",
         "dict_type": "should be a table",
+        "string_type": "should be a string, in quotes",
     }.get(error["type"], error["msg"].removeprefix("Value error, ").removeprefix("Input "))
+    if error["type"] == "literal_error":
+        choices = re.findall(r"'([^']*)'", error["ctx"]["expected"])
+        cause = f"{error['input']!r} is not a choice; {suggest(str(error['input']), choices)}"
     return key.removeprefix(".").removesuffix(".[key]"), cause
 
 

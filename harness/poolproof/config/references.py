@@ -3,6 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 from poolproof.config import placeholders
@@ -12,7 +13,6 @@ from poolproof.config.request import Request
 from poolproof.config.settings import Config
 
 DATABASE_PARTS = ("url", "jdbc_url", "host", "port", "user", "password", "name", "ca")
-PER_REQUEST = {"unique", "uuid", "case"}
 Problems = Iterator[tuple[str, str]]  # the key, and what is wrong with it
 
 
@@ -58,16 +58,22 @@ def environment_values(config: Config) -> dict[str, str]:
 
 
 def _files(config: Config) -> Problems:
-    if not config.cwd.is_dir():
+    if not os.path.isdir(config.cwd):
         yield "service.cwd", f"{config.cwd} is not a folder"
     named = [("database.schema", file) for file in config.database.schema_files]
     named += [(f"service.files.{name}", file) for name, file in config.service.files.items()]
     for key, file in named:
         if not os.path.isfile(config.folder / file):
             yield key, f"there is no file {file} in {config.folder}"
+        elif not _readable(config.folder / file):
+            yield key, f"{file} cannot be read"
     for pattern in config.scenarios:
-        if not config.scripts(pattern):
+        if "\0" in pattern or not config.scripts(pattern):
             yield "scenarios", f"{pattern} matches no file in {config.folder}"
+
+
+def _readable(path: Path) -> bool:
+    return os.path.isfile(path) and os.access(path, os.R_OK)
 
 
 def _placeholders(config: Config) -> Problems:
@@ -82,11 +88,11 @@ def _placeholders(config: Config) -> Problems:
         yield from _unknown(f"service.{key}", getattr(service, key), static)
     if config.recovery:
         yield from _unknown("recovery.command", config.recovery.command, static)
-    if all(os.path.isfile(config.folder / file) for file in service.files.values()):
+    if all(_readable(config.folder / file) for file in service.files.values()):
         for name, text in templates(config).items():
             yield from _unknown(f"service.files.{name} ({service.files[name]})", text, static)
 
-    known = static | PER_REQUEST
+    known = static | placeholders.PER_REQUEST
     yield from _requests("service.ready", [service.ready], set(known))
     yield from _requests("setup", config.setup, known)
     yield from _requests("service.health", [service.health], set(known))

@@ -6,7 +6,7 @@ import asyncio
 import ssl
 from collections.abc import Callable, Coroutine
 from time import monotonic
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 from poolproof.history.events import Connection, Source, Statement
 from poolproof.stack.address import Address
@@ -14,10 +14,12 @@ from poolproof.taps import sockets
 from poolproof.taps.channel import Channel, HeldStatement
 from poolproof.taps.journal import Journal, Trap
 from poolproof.taps.tls import Certificate, TlsLayer
+from poolproof.taps.vigil import Vigil
 from poolproof.wire import messages
 from poolproof.wire.messages import ProtocolError, SqlError
 
 TLS_HANDSHAKE = 0x16
+_NEGOTIATIONS = (messages.SSL_REQUEST, messages.GSS_REQUEST)
 Door = Literal["open", "stalled", "reset"] | SqlError  # what a new connection meets
 
 
@@ -39,6 +41,7 @@ class DatabaseTap:
         self.cancels = 0  # that the server has dealt with
         self.connections_made = 0
         self.listener = sockets.Listener(host, lambda: _Client(self))
+        self.vigil = Vigil()
         self._channels: list[Channel] = []
         self._tasks: set[asyncio.Task[None]] = set()
 
@@ -87,9 +90,9 @@ class DatabaseTap:
             channel.close()
         self.journal.changed()
 
-    def cancel(self, packet: bytes, client: asyncio.Transport) -> None:
+    def cancel(self, packet: bytes, hang_up: Callable[[], None]) -> None:
         def deliver() -> None:
-            self._spawn(self._cancel(packet, client))
+            self._spawn(self._cancel(packet, hang_up))
 
         if self.delayed_cancels is None:
             deliver()
@@ -116,7 +119,7 @@ class DatabaseTap:
         else:
             channel.begin(opening)
 
-    async def _cancel(self, packet: bytes, client: asyncio.Transport) -> None:
+    async def _cancel(self, packet: bytes, hang_up: Callable[[], None]) -> None:
         """Clients take the close as "dealt with", so it must come from the server."""
         reader = asyncio.StreamReader()
         try:
@@ -129,7 +132,7 @@ class DatabaseTap:
         except OSError:
             pass
         finally:
-            client.close()
+            hang_up()
         self.cancels += 1
         for channel in self.channels:
             if channel.held and channel.session.cancel_key == packet[8:]:
@@ -147,7 +150,7 @@ class _Client(asyncio.Protocol):
         self._refused_tls = False
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        self._transport: asyncio.Transport = transport  # type: ignore[assignment]
+        self._transport = cast(asyncio.Transport, transport)
 
     def data_received(self, data: bytes) -> None:
         if self._channel and not self._tls:
@@ -171,39 +174,47 @@ class _Client(asyncio.Protocol):
         if self._channel:
             self._channel.close(by_service=True)
         elif self._refused_tls and self._tap.certificate:
-            self._tap.certificate.wanted = True  # it would rather leave than go on in plain text
+            self._tap.certificate.note_walkout()
             self._tap.journal.changed()
 
     def pause_writing(self) -> None:
-        if self._channel and self._channel.server:
-            self._channel.server.pause_reading()
+        if self._channel:
+            self._channel.client_is_full(True)
 
     def resume_writing(self) -> None:
-        if self._channel and self._channel.server:
-            self._channel.server.resume_reading()
+        if self._channel:
+            self._channel.client_is_full(False)
 
     def _write(self, data: bytes) -> None:
         if not self._transport.is_closing():
             self._transport.write(self._tls.encrypt(data) if self._tls else data)
+
+    def _hang_up(self) -> None:
+        if self._tls:
+            self._tls.shut_down()
+            self._write(b"")
+        self._transport.close()
 
     def _open(self, data: bytes) -> None:
         self._buffer += data
         tap = self._tap
         while not self._channel and (opening := messages.opening(self._buffer)):
             code, packet = opening
+            if tap.certificate and not (self._tls or self._refused_tls or code in _NEGOTIATIONS):
+                tap.certificate.note_plain_opening()
             self._buffer, self._refused_tls = self._buffer[len(packet) :], False
             if code == messages.SSL_REQUEST and tap.certificate and tap.certificate.wanted:
                 self._write(b"S")
-                self._tls = TlsLayer(tap.certificate.context)
-            elif code in (messages.SSL_REQUEST, messages.GSS_REQUEST):
+                self._tls, self._buffer = TlsLayer(tap.certificate.context), b""
+            elif code in _NEGOTIATIONS:
                 self._write(b"N")
                 self._refused_tls = code == messages.SSL_REQUEST
             elif code == messages.CANCEL_REQUEST:
-                tap.cancel(packet, self._transport)
+                tap.cancel(packet, self._hang_up)
             else:
                 connection = Connection(tap.source, monotonic())
                 self._channel = Channel(
-                    connection, self._transport, self._write, tap.journal, tap.traps
+                    connection, self._transport, self._write, tap.journal, tap.traps, tap.vigil
                 )
                 tap.admit(self._channel, packet, self._write)
                 if self._buffer:

@@ -9,6 +9,7 @@ from time import monotonic
 from typing import Any
 
 import aiohttp
+from yarl import URL
 
 from poolproof.config.request import Request
 from poolproof.history.events import Exchange, Role
@@ -67,7 +68,9 @@ class Driver:
     def __init__(self, journal: Journal, url: str, headers: Mapping[str, str]) -> None:
         self.url = url.rstrip("/")
         self.flights: set[Flight] = set()
-        self.cookies = aiohttp.CookieJar(unsafe=True, treat_as_secure_origin=self.url)
+        self.cookies = aiohttp.CookieJar(
+            unsafe=True, quote_cookie=False, treat_as_secure_origin=self.url
+        )
         self._journal, self._headers = journal, headers
         self._sessions = {slow: self._session(slow) for slow in (False, True)}
 
@@ -106,6 +109,7 @@ class Driver:
             cookie_jar=self.cookies,
             middlewares=[_send_once],
             read_bufsize=KEPT_BYTES,
+            max_field_size=KEPT_BYTES,
             timeout=aiohttp.ClientTimeout(),
         )
 
@@ -125,7 +129,7 @@ class Driver:
                 asyncio.timeout(timeout),
                 self._sessions[not flight.reading.is_set()].request(
                     request.method,
-                    self.url + prepared.path,
+                    URL(self.url + prepared.path, encoded=True),
                     headers={"Accept-Encoding": "identity", **prepared.headers},
                     data=prepared.body,
                     allow_redirects=False,
@@ -149,7 +153,9 @@ class Driver:
         else:
             body = b"".join(chunks)
             exchange.ending, exchange.body = "replied", body[:KEPT_BYTES]
-            if request.accepts(response.status):
+            if exchange.size > len(body) and keep == MAX_JSON_BYTES:
+                exchange.problem = f"the reply is over {keep // 1_000_000} MB, too large to check"
+            elif request.accepts(response.status):
                 exchange.problem, exchange.captured = requests.judge(request, prepared, body)
                 exchange.ok = not exchange.problem
         exchange.done = monotonic()

@@ -13,13 +13,13 @@ from poolproof.wire.literals import strip_literals
 
 TIMEOUT = 10
 _OF_THE_SERVICE = """datname = current_database() and backend_type = 'client backend'
-    and usename <> current_user"""
+    and usename <> session_user"""
 _BACKENDS = f"""
     select pid, state, query,
            -- An aborted transaction has no xact_start.
-           extract(epoch from clock_timestamp() - coalesce(xact_start, state_change))::float8 as age,
+           extract(epoch from clock_timestamp() - coalesce(xact_start, state_change))::float8 age,
            (select count(*) from pg_locks held
-            where held.pid = activity.pid and granted and locktype <> 'virtualxid') as locks
+            where held.pid = activity.pid and granted and locktype <> 'virtualxid') locks
     from pg_stat_activity activity where {_OF_THE_SERVICE}"""
 _TERMINATE = f"""
     select pg_terminate_backend(pid) from pg_stat_activity
@@ -77,14 +77,23 @@ class Observer:
 
     @asynccontextmanager
     async def _using(self, key: str | None = None) -> AsyncIterator[None]:
+        connection = self._connection
         try:
             async with self._turn:
-                yield
+                try:
+                    yield
+                finally:
+                    # A script's own BEGIN would freeze pg_stat_activity, or fail all that follows.
+                    if not connection.is_closed() and connection.is_in_transaction():
+                        await connection.execute("rollback", timeout=TIMEOUT)
         except (asyncpg.LockNotAvailableError, asyncpg.DeadlockDetectedError):
             raise Blocked(f"{key} waited for a lock that the service holds") from None
+        except TimeoutError:
+            what = key or "the observer"
+            raise HarnessError(f"PostgreSQL did not answer {what} in {TIMEOUT} s") from None
         except (asyncpg.PostgresError, asyncpg.InterfaceError, OSError) as error:
-            state = getattr(error, "sqlstate", None) or "08"
-            ours = self._connection.is_closed() or state[:2] in ("08", "53", "57", "58", "XX")
+            state = getattr(error, "sqlstate", None) or ""
+            ours = connection.is_closed() or state[:2] in ("08", "53", "57", "58", "XX")
             if key and not ours:
                 raise SetupError(f"{key}: {error}") from None
-            raise HarnessError(f"PostgreSQL stopped answering: {error or 'timed out'}") from None
+            raise HarnessError(f"PostgreSQL stopped answering: {error}") from None

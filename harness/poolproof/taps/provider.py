@@ -10,18 +10,17 @@ from functools import partial
 from time import monotonic
 from typing import Any, Literal
 
-import aiohttp
 from aiohttp import web
 
 from poolproof.config import placeholders
 from poolproof.config.providers import Provider, Route
 from poolproof.history.events import Call, Source
-from poolproof.taps import routes, sockets
+from poolproof.taps import forwarding, routes, sockets
 from poolproof.taps.journal import Journal, Trap, first_match
 from poolproof.taps.ledger import Key, Ledger, Reply, Webhook
 
 MAX_BODY = 100_000_000
-_NOT_RELAYED = {"host", "connection", "content-length", "transfer-encoding", "content-encoding"}
+_NEVER_BEGAN = (400, 401, 409, 429)  # refusals, which a key does not remember
 _FAILURES = {
     402: routes.error_reply(402, "card_error", "card_declined"),
     429: routes.error_reply(429, "rate_limit_error", "rate_limit"),
@@ -41,9 +40,12 @@ class HeldCall:
         self.described: dict[str, Any] = {}
         self.body = b""
         self.claimed: Key | None = None
-        self.settled: Reply | None = None  # what the key dictates, which outranks any fault
+        self.settled: Reply | None = (
+            None  # what the key dictates, which outranks an injected status
+        )
         self._stub, self._route, self._request = stub, route, request
         self._effect: asyncio.Task[Reply] | None = None
+        self._outcome: Reply | None = None  # the provider's own answer
 
     @property
     def waiting(self) -> bool:
@@ -82,7 +84,7 @@ class HeldCall:
         if decision == "garble":
             return reply._replace(body=reply.body[: len(reply.body) // 2] + b"\xff<html>")
         # What began to execute is stored, failure or not; a 429 or an early 500 never began.
-        if self.claimed and (decision == 402 or self._effect):
+        if self.claimed and (decision == 402 or (decision == 500 and self._effect)):
             self.claimed.stored = _FAILURES[decision]
         return self.settled or _FAILURES[decision]
 
@@ -90,13 +92,14 @@ class HeldCall:
         """The caller has its answer or has left, so the key is no longer in use."""
         self.decision.cancel()
         claimed, keys = self.claimed, self._stub.ledger.keys
-        if claimed and not claimed.stored:
-            if self._effect and self._effect.done():
-                claimed.stored = self._effect.result()
-            elif self._effect:
-                self._effect.add_done_callback(lambda _: self.end())
-            else:
-                keys.pop((self.call.provider, self.call.key or ""), None)
+        if not claimed or claimed.stored:
+            return
+        if self._effect and not self._effect.done():
+            self._effect.add_done_callback(lambda _: self.end())
+        elif self._outcome and self._outcome.status not in _NEVER_BEGAN:
+            claimed.stored = self._outcome
+        elif keys.get(name := (self.call.provider, self.call.key or "")) is claimed:
+            del keys[name]
 
     async def _perform(self) -> Reply:
         if self.settled:
@@ -104,17 +107,25 @@ class HeldCall:
         stub, call, route = self._stub, self.call, self._route
         values = {**stub.values(call.source), **placeholders.fresh(), "request": self.described}
         if forward := stub.providers[call.provider].forward:
-            reply = await _relay(str(forward), self._request, self.body)
+            reply = await forwarding.relay(str(forward), self._request, self.body)
+            if not reply:
+                stub.problems.add(f"providers.{call.provider}.forward: the mock did not answer")
+                return routes.error_reply(502, "api_error", "the_mock_did_not_answer")
         elif route:
             if route.lookup:
                 values["matches"] = stub.look_up(call.provider, route, self.described)
-            reply = routes.reply(route, values)
+            try:
+                reply = routes.reply(route, values)
+            except KeyError as name:
+                stub.problems.add(f"the reply to {call.route} needs {name}, which has no value yet")
+                return routes.error_reply(500, "api_error", "placeholder_without_value")
         else:
             stub.problems.add(f"no route of providers.{call.provider} matches {call.route}")
             return routes.error_reply(404, "invalid_request_error", "no_such_route")
+        self._outcome = reply
         if route and call.ledger and call.reference is not None and reply.status < 400:
             call.took_effect, values["reply"] = True, None
-            with contextlib.suppress(ValueError):
+            with contextlib.suppress(ValueError, RecursionError):
                 values["reply"] = json.loads(reply.body)
             stub.ledger.enter(call.ledger, call.reference, values["reply"])
             if route.webhook:
@@ -175,6 +186,8 @@ class ProviderStub:
     ) -> web.StreamResponse:
         provider = self.providers[name]
         route, params = routes.find(provider, request)
+        if request.headers.get("Expect", "").lower() == "100-continue":
+            await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
         body = await request.clone(client_max_size=MAX_BODY).read()
         call = Call(source, name, routes.label(route, request), monotonic())
         call.key = request.headers.get(provider.idempotency_header)
@@ -211,7 +224,8 @@ class ProviderStub:
         call, described = held.call, held.described
         if not call.key:
             return
-        asked = (described["path"], described["json"] or described["form"] or held.body)
+        content = described["json"] or described["form"] or held.body
+        asked = (described["method"], described["path"], described["query"], content)
         key = self.ledger.keys.get((call.provider, call.key))
         if not key:
             held.claimed = self.ledger.keys[call.provider, call.key] = Key(asked)
@@ -224,20 +238,3 @@ class ProviderStub:
             held.settled = routes.error_reply(
                 409, "invalid_request_error", "idempotency_key_in_use"
             )
-
-
-async def _relay(base: str, request: web.BaseRequest, body: bytes) -> Reply:
-    def relayed(headers: Mapping[str, str]) -> dict[str, str]:
-        return {k: v for k, v in headers.items() if k.lower() not in _NOT_RELAYED}
-
-    try:
-        async with aiohttp.request(
-            request.method,
-            base.rstrip("/") + request.raw_path,
-            data=body or None,
-            headers=relayed(request.headers),
-            allow_redirects=False,
-        ) as response:
-            return Reply(response.status, await response.read(), relayed(response.headers))
-    except (aiohttp.ClientError, TimeoutError):
-        return routes.error_reply(502, "api_error", "the_mock_did_not_answer")

@@ -3,16 +3,19 @@
 import base64
 import contextlib
 import json
+import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
-from urllib.parse import quote, urlencode, urlsplit
+from urllib.parse import quote, urlencode
 
 import jmespath
 
 from poolproof.config import placeholders
 from poolproof.config.placeholders import render
-from poolproof.config.request import Request
+from poolproof.config.request import NOT_IN_HEADERS, Request
 from poolproof.errors import SetupError
+
+_ORIGIN = re.compile(r"^(?:[\w+.-]+:)?//[^/?#]*")
 
 
 class Prepared(NamedTuple):
@@ -30,7 +33,8 @@ def prepare(request: Request, common: Mapping[str, str], known: Mapping[str, Any
         headers["Content-Type"], body = "application/json", json.dumps(payload, default=str)
     elif request.form is not None:
         headers["Content-Type"] = "application/x-www-form-urlencoded"
-        body = urlencode({name: render(text, values) for name, text in request.form.items()})
+        fields = {name: render(text, values) for name, text in request.form.items()}
+        body = urlencode(fields, errors="replace")
     elif request.body is not None:
         headers["Content-Type"], body = "text/plain; charset=utf-8", render(request.body, values)
     for name, template in common.items():
@@ -38,24 +42,35 @@ def prepare(request: Request, common: Mapping[str, str], known: Mapping[str, Any
             headers[name.title()] = render(template, values)
     if request.auth:
         credentials = ":".join(render(part, values) for part in request.auth)
-        headers["Authorization"] = "Basic " + base64.b64encode(credentials.encode()).decode()
+        headers["Authorization"] = (
+            "Basic " + base64.b64encode(credentials.encode(errors="replace")).decode()
+        )
     headers |= {name.title(): render(text, values) for name, text in request.headers.items()}
-    if broken := [name for name, value in headers.items() if "\r" in value or "\n" in value]:
-        raise SetupError(f"{request.request}: the value of the header {broken[0]} has a line break")
+    if broken := [name for name, value in headers.items() if NOT_IN_HEADERS.search(value)]:
+        problem = "has a line break or another control character"
+        raise SetupError(f"{request.request}: the value of the header {broken[0]} {problem}")
     return Prepared(
         _path(request.path, values),
         headers,
         None if body is None else body.encode(errors="replace"),
-        request.expect and render(request.expect, values),
+        request.expect and render(request.expect, values, lambda text: text.replace("'", r"\'")),
     )
 
 
 def _path(template: str, values: Mapping[str, Any]) -> str:
+    """The path and query as they go on the wire."""
     if template.startswith("/"):
-        return render(template, values, lambda text: quote(text, safe=""))
-    # A captured link. Whatever host it names, the request goes to the service under test.
-    link = urlsplit(render(template, values))
-    return "/" + link.path.lstrip("/") + (f"?{link.query}" if link.query else "")
+        target = render(template.partition("#")[0], values, _segment)
+    else:
+        # A captured link. Whatever host it names, the request goes to the service under test.
+        link = _ORIGIN.sub("", render(template, values)).partition("#")[0]
+        target = "/" + link.lstrip("/")
+    return quote(target, safe="%/?&=:@!$'()*+,;[]", errors="replace")
+
+
+def _segment(value: str) -> str:
+    quoted = quote(value, safe="", errors="replace")
+    return quoted if quoted.strip(".") else quoted.replace(".", "%2E")
 
 
 def judge(request: Request, prepared: Prepared, body: bytes) -> tuple[str, dict[str, Any]]:
@@ -67,7 +82,7 @@ def judge(request: Request, prepared: Prepared, body: bytes) -> tuple[str, dict[
         if prepared.expect and not jmespath.search(f"!!({prepared.expect})", reply):
             return f"`{request.expect}` is not true of the reply", {}
         captured = {name: jmespath.search(path, reply) for name, path in request.capture.items()}
-    except jmespath.exceptions.JMESPathError:
+    except (jmespath.exceptions.JMESPathError, TypeError):
         return "`expect` or `capture` does not fit the reply", {}
     except (ValueError, RecursionError):
         return "the reply is not JSON", {}

@@ -6,13 +6,14 @@ import re
 from collections.abc import Mapping
 from functools import cache
 from typing import Any
-from urllib.parse import parse_qsl
+from urllib.parse import parse_qsl, unquote
 
 import jmespath
 from aiohttp import web
 
 from poolproof.config import placeholders
 from poolproof.config.providers import Provider, Route
+from poolproof.config.request import NOT_IN_HEADERS
 from poolproof.taps.ledger import Reply
 
 
@@ -31,9 +32,10 @@ def find(provider: Provider, request: web.BaseRequest) -> tuple[Route | None, di
     """The first route that matches, and the values of its path parameters."""
     for route in provider.routes:
         wanted = parse_qsl(route.request.partition("?")[2])
-        match = _pattern(route.request).fullmatch(f"{request.method} {request.path}")
+        match = _pattern(route.request).fullmatch(f"{request.method} {request.rel_url.path_safe}")
         if match and all(request.query.get(name) == value for name, value in wanted):
-            return route, {name.split("_", 2)[2]: text for name, text in match.groupdict().items()}
+            found = match.groupdict().items()
+            return route, {name.split("_", 2)[2]: unquote(text) for name, text in found}
     return None, {}
 
 
@@ -62,7 +64,7 @@ def describe(request: web.BaseRequest, body: bytes, params: dict[str, str]) -> d
 
 
 def reference(expression: str, described: Mapping[str, Any]) -> str | None:
-    with contextlib.suppress(jmespath.exceptions.JMESPathError):
+    with contextlib.suppress(jmespath.exceptions.JMESPathError, TypeError):
         if (found := jmespath.search(expression, described)) is not None:
             return placeholders.as_text(found)
     return None
@@ -79,7 +81,10 @@ def error_reply(status: int, kind: str, code: str, **headers: str) -> Reply:
 
 
 def reply(route: Route, values: Mapping[str, Any]) -> Reply:
-    headers = {name.lower(): placeholders.render(v, values) for name, v in route.headers.items()}
+    headers = {
+        name.lower(): NOT_IN_HEADERS.sub(" ", placeholders.render(template, values))
+        for name, template in route.headers.items()
+    }
     if route.body is not None:
         body = placeholders.render(route.body, values).encode(errors="replace")
         return Reply(route.status, body, {"content-type": "text/plain; charset=utf-8", **headers})

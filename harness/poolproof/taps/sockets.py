@@ -21,6 +21,11 @@ def reset(transport: asyncio.Transport | None) -> None:
         transport.abort()
 
 
+def pause(transport: asyncio.Transport | None, paused: bool) -> None:
+    if transport and not transport.is_closing():
+        (transport.pause_reading if paused else transport.resume_reading)()
+
+
 class Listener:
     """Keeps its port number while it is closed."""
 

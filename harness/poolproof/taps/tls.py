@@ -6,6 +6,9 @@ import ipaddress
 import ssl
 from functools import cached_property
 from pathlib import Path
+from time import monotonic
+
+FALLBACK_SECONDS = 0.5
 
 
 class Certificate:
@@ -14,6 +17,17 @@ class Certificate:
     def __init__(self, folder: Path, host: str, wanted: bool) -> None:
         self.wanted = wanted
         self._path, self._host = folder / "tap.crt", host
+        self._doubtful_until = 0.0
+
+    def note_walkout(self) -> None:
+        """A client that was refused TLS would rather leave than go on in plain text."""
+        if not self.wanted:
+            self.wanted, self._doubtful_until = True, monotonic() + FALLBACK_SECONDS
+
+    def note_plain_opening(self) -> None:
+        """pgx walks out even when it only prefers TLS, and comes straight back without."""
+        if monotonic() < self._doubtful_until:
+            self.wanted, self._doubtful_until = False, 0.0
 
     @property
     def path(self) -> Path:
@@ -73,8 +87,14 @@ class TlsLayer:
                 plain.append(chunk)
         return b"".join(plain)
 
+    def shut_down(self) -> None:
+        """Say goodbye as the server does. Without that, libpq takes a cancel to have failed."""
+        with contextlib.suppress(ssl.SSLError):
+            self._tls.unwrap()
+
     def encrypt(self, data: bytes) -> bytes:
         """The bytes to send, with whatever the handshake has to say first."""
         if data:
-            self._tls.write(data)
+            with contextlib.suppress(ssl.SSLError):  # the client has left, or broken the stream
+                self._tls.write(data)
         return self._outgoing.read()

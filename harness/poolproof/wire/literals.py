@@ -3,22 +3,24 @@
 import re
 from collections.abc import Iterator
 
+_LETTER = r"[^\x00-@\[-^`{-\x7f]"  # to the server, anything beyond ASCII is one
 # Each form also ends at the end of the text: pg_stat_activity cuts statements short.
 _TOKEN = re.compile(
-    r"""
-      (?P<comment> --[^\n]* | /\* )
+    rf"""
+      (?P<comment> --[^\n\r]* | /\* )
     | (?P<value>
-          [eE]'(?:[^'\\]++|\\.?|'')*+'?
+          [eE]'(?:[^'\\]++|\\.?|''|'[ \t]*+[\n\r]\s*+')*+'?  # it may go on on the next line
         | (?:[bBxXnN]|[uU]&)?'(?:[^']++|'')*+'?
-        | (?P<tag>\$(?:[^\W\d]\w*+)?\$) .*? (?:(?P=tag)|\Z)
+        | (?P<tag>\$(?:{_LETTER}(?:{_LETTER}|\d)*+)?\$) .*? (?:(?P=tag)|\Z)
         | \$\d++
         | (?:\d|\.\d) (?:[eE][+-]\d|[\w.])*+ )
-    | (?P<name> "(?:[^"]++|"")*+"? | [^\W\d][\w$]*+ )
+    | (?P<name> "(?:[^"]++|"")*+"? | {_LETTER}(?:\w++|[$]|{_LETTER})*+ )
     | (?P<end> ; )
     """,
-    re.VERBOSE | re.DOTALL,
+    re.VERBOSE | re.DOTALL | re.ASCII,
 )
 _COMMENT_EDGE = re.compile(r"/\*|\*/")
+_STAND_INS = {"comment": " ", "value": "?", "end": ";"}
 
 
 def _tokens(sql: str) -> Iterator[tuple[str, int, int]]:
@@ -42,7 +44,7 @@ def strip_literals(sql: str) -> str:
     """Return the SQL on one line, without comments, with ? for each literal and parameter."""
     pieces, position = [], 0
     for kind, start, end in _tokens(sql):
-        pieces += [sql[position:start], {"comment": " ", "value": "?", "end": ";"}[kind]]
+        pieces += [sql[position:start], _STAND_INS[kind]]
         position = end
     return " ".join(("".join(pieces) + sql[position:]).split())
 
@@ -58,4 +60,4 @@ def split(sql: str) -> list[str]:
     else:
         ends = [start for kind, start, _ in _tokens(sql) if kind == "end"]
         parts = [sql[a + 1 : b] for a, b in zip([-1, *ends], [*ends, len(sql)], strict=True)]
-    return [part for part in parts if strip_literals(part)]
+    return [part for part in parts if part.lstrip()[:1].isalpha() or strip_literals(part)]

@@ -5,8 +5,9 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 CANCEL_REQUEST, SSL_REQUEST, GSS_REQUEST = 80877102, 80877103, 80877104
-MAX_OPENING = 10_000  # the server's own limit
+MAX_OPENING, MAX_MESSAGE = 10_000, 2**30  # the server's own limits
 length_at = struct.Struct("!I").unpack_from
+header_at = struct.Struct("!BI").unpack_from
 
 
 class ProtocolError(Exception):
@@ -44,12 +45,13 @@ def execute(portal: str) -> bytes:
 
 def run_named(name: str, sql: str) -> list[bytes]:
     """Run SQL under a name of our own, which leaves the client's unnamed statement alone."""
+    closing = [message(b"C", what + _strings([name])) for what in (b"P", b"S")]
     return [
+        *closing,  # an earlier run that failed never got to its own
         message(b"P", _strings([name, sql]) + bytes(2)),
         message(b"B", _strings([name, name]) + bytes(6)),
         execute(name),
-        message(b"C", b"P" + _strings([name])),
-        message(b"C", b"S" + _strings([name])),
+        *closing,
     ]
 
 
@@ -65,6 +67,10 @@ def two_strings(message: bytes) -> tuple[bytes, bytes]:
 def sqlstate(body: bytes) -> str:
     fields = {field[:1]: field[1:] for field in body.split(b"\0")}
     return fields.get(b"C", b"XX000").decode("ascii", "replace")
+
+
+def is_fatal(body: bytes) -> bool:
+    return not {b"VFATAL", b"VPANIC", b"SFATAL"}.isdisjoint(body.split(b"\0"))
 
 
 def row(body: bytes) -> list[str | None]:
@@ -106,10 +112,10 @@ class Framer:
         whole, start, size = [], 0, len(data)
         while (end := start + 5) <= size:
             end = start + 1 + length_at(data, start + 1)[0]
+            if not 5 <= end - start <= MAX_MESSAGE:
+                raise ProtocolError(f"a message of {end - start} bytes")
             if end > size:
                 break
-            if end < start + 5:
-                raise ProtocolError("a message shorter than its header")
             whole.append(data[start:end])
             start = end
         self.buffered = size - start

@@ -125,6 +125,8 @@ def read(tmp_path):
             "severity.crashes: 'crashes' is not a kind of finding; did you mean \"crash\"?",
         ),
         ("bystander", 'scenarios = "*.py"\nbystander', "scenarios: *.py matches no file"),
+        ("name = ", "name =\u00a0", "; look for a no-break space"),
+        ('"pay"', '"pay\\u200d"', "cannot hold an invisible character"),
         ("[service]", '[service]\ncwd = "web"', "service.cwd: "),
         ('"pay"', "“pay”", "not valid TOML: Invalid value (at line 12, column 8)"),
         ("", "json = " + "[" * 2000 + "]" * 2000, "not valid TOML"),

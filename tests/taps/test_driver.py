@@ -134,6 +134,7 @@ async def test_values_stay_text_in_paths(service, line, value, sent):
     assert service.requests[0].raw_path == sent
 
 
+@pytest.mark.filterwarnings("ignore:deprecated string literal")
 async def test_values_stay_text_in_bodies_and_expectations(service):
     values = {"v": "a'\"&b=\n{{unique}}", "n": 7}
     payload = {"v": "{{v}}", "n": "{{n}}", "both": "{{n}}{{v}}", "u": ["{{unique}}"] * 2}

@@ -3,6 +3,7 @@
 import os
 import re
 import tomllib
+import unicodedata
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, TypeVar
@@ -29,6 +30,7 @@ def read_config(path: Path) -> Config:
 
 
 def read_toml(path: Path) -> dict[str, Any]:
+    text = ""
     try:
         with path.open(encoding="utf-8-sig") as file:
             text = file.read(MAX_BYTES + 1)
@@ -42,7 +44,9 @@ def read_toml(path: Path) -> dict[str, Any]:
     except UnicodeDecodeError:
         raise SetupError(f"{path}: not UTF-8; save it as UTF-8") from None
     except (ValueError, RecursionError) as error:
-        raise SetupError(f"{path}: not valid TOML: {error}") from None
+        pasted = re.search("[\u00a0\u200b\u2018\u2019\u201c\u201d]", text)
+        hint = f"; look for a {unicodedata.name(pasted[0]).lower()}" if pasted else ""
+        raise SetupError(f"{path}: not valid TOML: {error}{hint}") from None
 
 
 def validate(model: type[M], table: Any, path: Path) -> M:

@@ -121,8 +121,10 @@ RequestOrLine = Annotated[Request, BeforeValidator(_expand, json_schema_input_ty
 
 
 def _id_part(name: str) -> str:
-    if re.search(r"[/*?\[\]]|^-$", name) or not name.isprintable():
+    if re.search(r"[/*?\[\]]|^-$", name):
         raise ValueError(f"{name!r} goes into case ids, so it cannot hold / * ? [ ] or be -")
+    if not name.isprintable():
+        raise ValueError(f"{name!r} goes into case ids, so it cannot hold an invisible character")
     return name
 
 

@@ -16,7 +16,7 @@ def measure() -> dict[str, str]:
     rates = [run.cases / sum(case["seconds"] for case in run.report["cases"]) for run in runs]
     return {
         "whole run": f"{whole.cases} cases in {whole.seconds:.1f} s: {whole.report['verdict']}",
-        "warm start to the first case, less the service's own": f"{statistics.median(starts):.2f} s",
+        "warm start to the first case, less the service's": f"{statistics.median(starts):.2f} s",
         "passing SQL-error cases, one lane": f"{statistics.median(rates):.0f} a second",
     }
 

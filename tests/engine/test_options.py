@@ -67,7 +67,7 @@ def test_fail_fast_stops_and_says_what_it_left(tmp_path):
 def test_a_spent_budget_is_no_pass(tmp_path):
     ran = run_flawed(tmp_path, arguments=["--budget", "1ms"])
     assert ran.code == 3
-    assert "were left out: the time budget ran out" in ran.output
+    assert "the time budget ran out, leaving out" in ran.output
 
 
 def test_shards_share_out_the_plan(tmp_path):

@@ -46,9 +46,10 @@ def no_timeout(history: History) -> Iterator[Finding]:
     for look in history.seen(Silence):
         if not look.gave_up:
             call = isinstance(look.target, Call)
+            silent = "a silent provider" if call else "a silent database"
             yield finding(
                 "guardrail",
-                f"nothing limits the wait for {'a provider' if call else 'the database'} to answer",
+                f"the service does not give up on {silent} within limits.request",
                 f"it was still waiting after {format_duration(look.seconds)}",
                 fix="Give the HTTP client a timeout shorter than limits.request."
                 if call

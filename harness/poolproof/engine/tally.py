@@ -103,7 +103,7 @@ class Tally:
         for case in left:
             self._cases.setdefault(case, CaseResult(case.id, "skipped", reason=reason))
         if left and not self.failed_fast:
-            self.result.problems.append(f"{len(left)} cases were left out: {reason}")
+            self.result.problems.append(f"{reason}, leaving out {len(left)} of the cases")
         for cause in self.causes.all.values():
             if cause.is_error and not cause.confirmed.intersection(cause.sightings):
                 for case, found in list(cause.sightings.items()):

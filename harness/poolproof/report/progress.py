@@ -12,7 +12,7 @@ from typing import TextIO
 from poolproof.history.findings import Finding
 from poolproof.history.result import CaseResult, Progress
 from poolproof.report import digest
-from poolproof.report.text import console_lines
+from poolproof.report.text import console_lines, plural
 
 HEARTBEAT_SECONDS = 15.0
 _ERASE_LINE = "\r\x1b[K"
@@ -61,7 +61,9 @@ class _PlainLines:
     def planned(self, total: int) -> None:
         first, self.total = not self.total, total
         if first and total:
-            self.note(f"about {total:,} cases; second faults depend on what the first ones show")
+            self.note(
+                f"about {plural(total, 'case')}; second faults depend on what the first ones show"
+            )
 
     def finished(self, case: CaseResult) -> None:
         self.verdicts[case.verdict] += 1

@@ -74,7 +74,6 @@ def test_no_size_is_enough(tmp_path, bug, why):
     assert any("No pool size" in note and why in note for note in ran.report["notes"])
 
 
-@needs_toxiproxy
 def test_the_search_ends_near_the_ceiling(tmp_path):
     load = {"provider_latency": "100ms", "bystander_rate": 20}
     config = checkout_config(tmp_path, "held-transaction", ["pay"], load=load, limits=LIMITS)

@@ -37,7 +37,9 @@ def ceiling(traffic: Traffic, phase: Phase) -> float | None:
     """Operations a second at which the pool is never idle: its size over their hold time."""
     size, arrivals = traffic.trial.survey.capacity, phase.reading().operations
     bystanders = phase.wait.count * _total(traffic.bystander, phase.held)
-    busy = phase.busy - bystanders
+    # The last arrivals are served after the phase has ended.
+    after = [p.busy for p in traffic.phases[phase.number + 1 :][:1] if p.name == "rest"]
+    busy = phase.busy + sum(after) - bystanders
     return size * arrivals / busy if size and arrivals and busy > 0 else None
 
 

@@ -65,8 +65,7 @@ def test_plain_progress_shows_a_finding_at_once_and_no_passing_case(capsys, monk
             progress.finished(case)
         progress.found(finding("crash", "died saying hunter2"))
         assert capsys.readouterr().err == (
-            "about 50 cases; second faults depend on what the first ones show\n"
-            "found crash: died saying [redacted]\n"
+            "about 50 cases to run\nfound crash: died saying [redacted]\n"
         )
         monkeypatch.setattr(progress_module, "HEARTBEAT_SECONDS", -1)
         progress.finished(CaseResult("a/b/c/d", "fail"))

@@ -91,7 +91,7 @@ class Backlog:
         elif case.skip:
             self._skip(case, case.skip)
         else:
-            heapq.heappush(self._piles[case.pace], (case.order, id(case), case))
+            heapq.heappush(self._piles[case.pace], (case.turn, case.order, case))
 
     def _fails(self, need: Need) -> bool:
         return need.clue not in self._clues.get(need.case.id, {need.clue})

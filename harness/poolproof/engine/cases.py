@@ -39,7 +39,8 @@ class Case:
     # A "slow" case mostly waits, so it starts early. One that times things runs "alone".
     pace: Literal["quick", "slow", "alone"] = "quick"
     linked: bool = False  # it needs Toxiproxy on the service's links
-    order: int = field(default=0, init=False)
+    order: int = field(default=0, init=False)  # in reports
+    turn: int = field(default=0, init=False)  # in running
 
     @property
     def step(self) -> Step | None:

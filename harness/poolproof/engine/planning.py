@@ -4,6 +4,7 @@ import importlib.util
 import sys
 import traceback
 import zlib
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -32,6 +33,7 @@ BUILT_IN_FOLDER = next(
     (folder for folder in [_PACKAGE / "scenarios"] if folder.is_dir()),
     _PACKAGE.parents[1] / "scenarios",
 )
+COSTLY = ("kills", "load")  # each case pays for a start
 MAX_CASES = 200_000
 
 
@@ -104,9 +106,15 @@ def make_cases(scripts: Sequence[Script], plan: Plan, links_missing: str | None)
                 raise SetupError(f"{script.path}: there are two cases called {case.id}")
     if len(cases) > MAX_CASES:
         raise SetupError(f"{len(cases)} cases. The limit is {MAX_CASES}: split the config.")
+    turns: Counter[str] = Counter()
     for order, case in enumerate(cases.values()):
         case.order = order
+        # Scenarios take turns, so that each one's likeliest faults come early.
+        turns[case.scenario] += 1
+        case.turn = order + MAX_CASES if case.scenario in COSTLY else turns[case.scenario]
         case.skip = case.skip or (links_missing if case.linked else None)
+        if case.pace == "slow" and not (case.operation and case.operation.does_damage):
+            continue  # the run is as long as these, so they wait for nothing
         # An operation that damages the pool by itself would fail every case, and tell us nothing.
         for name in dict.fromkeys(["-", case.operation.request.name if case.operation else "-"]):
             baseline = cases.get(f"baseline/{name}/-/{NO_FAULT}")

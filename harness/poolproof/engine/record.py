@@ -100,7 +100,7 @@ async def _repeat(
             for found in judge(trial.history)[:1]:
                 found.operation, found.fault = operation.name, NO_FAULT
                 progress.found(found)
-            station.fit = False
+            station.fit, operation.does_damage = False, True
             return runs[-1:]
     warm_up, *later = ({s.sql for s in history.statements if s.sql.stateful} for history, _ in runs)
     if warm_up and not warm_up & later[-1]:  # set once, on first use: that is initialisation

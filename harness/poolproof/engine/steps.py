@@ -33,6 +33,7 @@ class Recording:
     longest_pause: float = 0.0  # between two of the steps before its reply
     trailing_seconds: float = 0.0  # from its reply to its last step
     streams: bool = False  # its reply comes in more than one piece
+    does_damage: bool = False  # to the pool, even with no fault
     nests: bool = False  # it needs more than one connection at once
     source: Source = "service"
     stranded_by: str | None = None  # for the reconciler's work: what leaves the operation stuck

@@ -61,9 +61,7 @@ class _PlainLines:
     def planned(self, total: int) -> None:
         first, self.total = not self.total, total
         if first and total:
-            self.note(
-                f"about {plural(total, 'case')}; second faults depend on what the first ones show"
-            )
+            self.note(f"about {plural(total, 'case')} to run")
 
     def finished(self, case: CaseResult) -> None:
         self.verdicts[case.verdict] += 1

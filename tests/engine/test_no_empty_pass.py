@@ -96,6 +96,16 @@ def test_a_fault_that_does_not_fire_is_inconclusive(tmp_path, experiment, reason
     assert reason in ran.output
 
 
+def test_beside_a_poller_a_missing_step_is_skipped_but_an_untested_operation_is_no_pass(tmp_path):
+    script = (
+        "def cases(plan):\n    yield Case(next(plan.steps), 'dud', dud)\n"
+        "async def dud(trial):\n    trial.step.address = 'nowhere'; await trial.hold()\n"
+    )
+    ran = with_script(tmp_path, script, "mine/*", "baseline/*", traits="poller")
+    assert (ran.code, len(ran.cases("skipped"))) == (3, 1), ran.output
+    assert "no fault ever fired in write" in ran.output
+
+
 def test_a_finding_that_does_not_come_again_is_inconclusive(tmp_path):
     script = (
         "once = [finding('crash', 'just the once')]\n"

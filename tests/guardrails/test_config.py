@@ -28,7 +28,7 @@ def test_values_are_read_as_people_type_them(tmp_path):
     ("text", "message"),
     [
         ("[[errors]]\nstatus = 503", "give either error"),
-        ('[[errors]]\nerror = "timeout"', "statement-timeout"),
+        ('[[errors]]\nerror = "statement_timeout"', "statement-timeout"),
         ('[[errors]]\nsqlstate = "570"', "sqlstate"),
         ('[[errors]]\nerror = "canceled"\nmessage = "no"', "message goes with sqlstate"),
         ('[[errors]]\nerror = "canceled"\nraises = "a{b"', "is not a metric"),

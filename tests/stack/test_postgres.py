@@ -7,6 +7,7 @@ import asyncpg
 import pytest
 
 from poolproof.errors import SetupError
+from poolproof.stack.stack import open_stack
 from support.servers import as_service
 
 DUMP = """\
@@ -104,13 +105,15 @@ async def test_a_file_that_cannot_be_read_is_named(stack, database, load, tmp_pa
         await stack.postgres.load_schema(database, [tmp_path / "absent.sql"])
 
 
-async def test_a_restart_ends_sessions_and_keeps_what_was_committed(stack, database):
-    async with as_service(stack.postgres, database) as before:
-        await before.execute("create table t as select 1 as n")
-        await before.execute("begin; insert into t values (2)")
-        await stack.postgres.restart()
-        with pytest.raises((asyncpg.InterfaceError, asyncpg.PostgresError, ConnectionError)):
-            await before.execute("commit")
-    async with as_service(stack.postgres, database, stack.postgres.tcp) as after:
-        assert await after.fetchval("select array_agg(n) from t") == [1]
-    await stack.check()
+async def test_a_restart_ends_sessions_and_keeps_what_was_committed():
+    async with open_stack(backend="local") as stack:  # other tests keep sessions on the shared one
+        database = await stack.postgres.create_database()
+        async with as_service(stack.postgres, database) as before:
+            await before.execute("create table t as select 1 as n")
+            await before.execute("begin; insert into t values (2)")
+            await stack.postgres.restart()
+            with pytest.raises((asyncpg.InterfaceError, asyncpg.PostgresError, ConnectionError)):
+                await before.execute("commit")
+        async with as_service(stack.postgres, database, stack.postgres.tcp) as after:
+            assert await after.fetchval("select array_agg(n) from t") == [1]
+        await stack.check()

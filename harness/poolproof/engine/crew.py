@@ -75,7 +75,7 @@ class Worker:
             # One lane keeps to the quick cases, so that findings come while the others wait.
             if self._station and (case := backlog.take(slow_first=self._number > 0)):
                 await self._run(case)
-            elif self._station and self._station.unaudited and not backlog.exclusive:
+            elif self._station and self._station.auditor.unaudited and not backlog.exclusive:
                 with crew.chore():
                     await self._audit()
                     await self._confirm_all()
@@ -151,7 +151,7 @@ class Worker:
             if case.pace == "alone":
                 await self._confirm_all()
             self._backlog.done(case, outcome.clues)
-            if self._station and len(self._station.unaudited) >= AUDIT_EVERY:
+            if self._station and len(self._station.auditor.unaudited) >= AUDIT_EVERY:
                 await self._audit()
             await self._confirm_all()
 
@@ -189,7 +189,7 @@ class Worker:
     async def _audit(self) -> None:
         if not self._station:
             return
-        guilty, suspects = await self._station.audit()
+        guilty, suspects = await self._station.auditor.audit()
         for case, findings in guilty.items():
             self._tally.sight(case, findings)
         suspects = [case for case in suspects if case not in self._crew.suspects]

@@ -11,6 +11,7 @@ from poolproof.engine.trial import Trial
 from poolproof.history.events import Statement
 from poolproof.history.findings import Finding, Span, SpanLane
 from poolproof.history.history import History
+from poolproof.history.looks import Comeback, Exit, Lingering, Obstruction
 
 DAMAGE = {"leaked-transaction", "leaked-connection", "poisoned-connection", "crash"}
 MOST_SPANS = 40  # of each lane
@@ -78,15 +79,25 @@ def telling_lines(log: list[str]) -> list[str]:
     )
 
 
+def _telling_part(history: History) -> tuple[float, float]:
+    """Of a repeated experiment only the last round, and not the follow-up if that went well."""
+    requests = history.sent("operation")
+    kinds = {type(look) for look in history.looks}
+    repeated = requests and (Obstruction in kinds or not history.strikes)
+    first = requests[-1].sent if repeated else history.started
+    follow_up = [e.sent for e in history.sent("before", "again") if e.sent > first]
+    went_well = kinds.isdisjoint((Comeback, Lingering, Exit))
+    return first, follow_up[0] if follow_up and went_well else float("inf")
+
+
 def timeline(history: History) -> list[Span]:
-    now = monotonic()
+    now, (first, last) = monotonic(), _telling_part(history)
     spans: list[Span] = []
 
     def add(lane: SpanLane, text: str, start: float, end: float | None, ok: bool) -> None:
-        if sum(span.lane == lane for span in spans) < MOST_SPANS:
+        if first <= start < last and sum(span.lane == lane for span in spans) < MOST_SPANS:
             state: Literal["open", "ok", "failed"] = "ok" if ok else "failed" if end else "open"
-            since = max(start - history.started, 0)
-            spans.append(Span(lane, text, since, (end or now) - history.started, state))
+            spans.append(Span(lane, text, start - first, (end or now) - first, state))
 
     for exchange in history.exchanges:
         if exchange.role != "health":

@@ -123,7 +123,7 @@ class Run:
             exact = self.selection.only and self._planned.keys() >= set(self.selection.only)
             if not (exact or choose):
                 await record_recoveries(station)
-                await station.rule_off()
+                await station.auditor.rule_off()
                 schedule()
             self._refuse_empty_selection()
 
@@ -131,7 +131,7 @@ class Run:
             self.result.notes += remarks(site, survey)
             if choose:
                 await record_recoveries(station)
-                await station.rule_off()
+                await station.auditor.rule_off()
                 self.selection = await choose(self._new_cases(site, station))
                 self._planned.clear()
             schedule()

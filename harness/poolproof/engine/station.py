@@ -5,10 +5,9 @@ from dataclasses import dataclass, field
 from time import monotonic
 
 from poolproof.checks import judge
-from poolproof.checks.books import audit, duplicated, unbalanced
 from poolproof.checks.leaks import unexplained_failure
 from poolproof.engine import aftermath
-from poolproof.engine.books import Bookkeeper
+from poolproof.engine.auditor import Auditor
 from poolproof.engine.cases import NO_FAULT, Case, Clue
 from poolproof.engine.describe import clues, describe, struck_a_stranger
 from poolproof.engine.lane import Lane
@@ -20,7 +19,7 @@ from poolproof.engine.trial import Inconclusive, Irregular, Missed, Skipped, Tri
 from poolproof.history.findings import Finding
 from poolproof.history.guardrails import Log
 from poolproof.history.history import History
-from poolproof.history.looks import Books, Exit, Stall, Violations
+from poolproof.history.looks import Exit, Stall
 from poolproof.history.result import CaseVerdict, Result
 from poolproof.taps.observer import Blocked
 
@@ -43,26 +42,16 @@ class Outcome:
     trial: Trial | None = None
 
 
-@dataclass
-class Unaudited:
-    """A case that left work for the reconciler, which runs once for many such."""
-
-    case: Case
-    references: set[str]
-
-
 class Station:
     def __init__(self, lane: Lane, survey: Survey) -> None:
         self.lane, self.survey = lane, survey
-        self.books = Bookkeeper(lane)
+        self.auditor = Auditor(lane, self.revive)
+        self.books = self.auditor.books
         self.fit = True  # whether the process can take another case
         self.cases_run = 0
         self.linger = 0.0  # how long to wait after a case for a crash that comes late
         self.previous: Case | None = None
-        self.unaudited: list[Unaudited] = []
         self.on_doze: Callable[[bool], None] = lambda _: None
-        self._known: set[str] = set()  # references that earlier cases account for
-        self._violations: dict[str, set[tuple[str, ...]]] = {}
 
     @classmethod
     async def open(
@@ -70,7 +59,7 @@ class Station:
     ) -> "Station":
         station = cls(await open_lane(site, pool_size, linked), survey)
         try:
-            await station.rule_off()
+            await station.auditor.rule_off()
         except BaseException:
             await station.close()
             raise
@@ -79,12 +68,6 @@ class Station:
     async def close(self) -> None:
         await self.books.stop_reconcilers()
         await self.lane.close()
-
-    async def rule_off(self) -> None:
-        """What is in the database now is nobody's fault."""
-        await self.books.rule_off()
-        await self._new_violations()
-        self._known.clear()
 
     async def revive(self) -> None:
         if self.lane.down or not self.fit:
@@ -115,26 +98,6 @@ class Station:
         outcome.seconds = monotonic() - began
         return outcome
 
-    async def audit(self) -> tuple[dict[Case, list[Finding]], list[Case]]:
-        """Reconcile the waiting work. Return findings by case, and cases that are only suspects."""
-        waiting, self.unaudited = self.unaudited, []
-        if not waiting:
-            return {}, []
-        await self.revive()
-        self.lane.journal.turn_page()
-        books = await self.books.reconcile(while_progressing=True)
-        await self.books.stop_reconcilers()
-        violations = await self._new_violations()
-        await self.rule_off()
-        wrong = unbalanced(books) | duplicated(books)
-        guilty = {
-            entry.case: [describe(found, entry.case) for found in audit(_only(books, mine))]
-            for entry in waiting
-            if (mine := entry.references & wrong)
-        }
-        unexplained = violations or wrong.difference(*(entry.references for entry in waiting))
-        return guilty, [entry.case for entry in waiting if unexplained and entry.case not in guilty]
-
     async def _attempt(self, case: Case, audit_now: bool) -> Outcome:
         if self.fit and self.lane.down and self.lane.service:  # it died after its last case
             process, self.fit = self.lane.service.process, False
@@ -161,7 +124,7 @@ class Station:
         self.fit = False  # until shown otherwise, whatever interrupts us
         self.fit = await aftermath.settle(trial, self.linger)
         log = service.process.log(trial.history.started, LOG_LINES)
-        await self._look_at_data(trial, audit_now)
+        await self.auditor.look_at_data(trial, audit_now)
         trial.look(Log([*log, *trial.reconciler_log], self.lane.site.stack.postgres.password))
         if struck_a_stranger(trial):
             raise Missed("the fault kept hitting background work instead of the request")
@@ -189,73 +152,3 @@ class Station:
             await aftermath.finish_requests(trial)
             await trial.until(lambda: not trial.busy, trial.limits.release)
             self.lane.warm.add(operation.request.name)
-
-    async def _look_at_data(self, trial: Trial, audit_now: bool) -> None:
-        history, keeper = trial.history, self.books
-        wrote = history.calls or trial.reconciling or any(s.fate for s in history.statements)
-        if not (wrote or audit_now or trial.stopped):
-            return
-        violated = await self._new_violations(remember=False)
-        if keeper.needed:
-            if audit_now or not keeper.recovery.command:
-                await keeper.advance()  # `stuck` may see only work whose lease is over
-            books = await keeper.read()
-            # Recovery inside the service would meet the next case's faults, so it cannot wait.
-            urgent = audit_now or violated or trial.reconciling or not keeper.recovery.command
-            if urgent and (unbalanced(books) or trial.reconciling):
-                if books.stuck - self._known:
-                    trial.look(books)
-                books = await self._reconcile(trial)
-            books = _only(books, _references(books) - self._known)
-            trial.look(books)
-            self._known |= _references(books)
-            if unbalanced(books) and not books.final:
-                self.unaudited.append(Unaudited(trial.case, _references(books)))
-            elif not self.unaudited and (books.final or len(self._known) > 50):
-                await keeper.rule_off()
-                self._known.clear()
-        if violated or trial.reconciling or audit_now:
-            history.looks += await self._new_violations()
-
-    async def _reconcile(self, trial: Trial) -> Books:
-        keeper = self.books
-        if not self.fit and not keeper.recovery.command:
-            self.lane.journal.turn_page()  # the restart is no part of the case
-            await self.revive()
-        books = await keeper.reconcile(while_progressing=bool(self.unaudited))
-        if crashed := keeper.crashed:
-            trial.look(Exit(crashed.returncode, "reconciler"))
-            trial.reconciler_log, books.final = crashed.log(), False
-        elif keeper.reconcilers:
-            await aftermath.transactions_end(trial, self.lane.taps["reconciler"])
-            trial.reconciler_log = keeper.reconcilers[0].log()
-        await keeper.stop_reconcilers()
-        return books
-
-    async def _new_violations(self, remember: bool = True) -> list[Violations]:
-        found = []
-        for number, invariant in enumerate(self.lane.config.invariants, 1):
-            rows = set(await self.lane.observer.rows(f"invariant[{number}].sql", invariant.sql))
-            if new := rows - self._violations.get(invariant.sql, set()):
-                found.append(Violations(invariant.name, len(new)))
-            if remember:
-                self._violations[invariant.sql] = rows
-        return found
-
-
-def _references(books: Books) -> set[str]:
-    return books.stuck.union(*books.effects.values(), *books.settled.values())
-
-
-def _only(books: Books, references: set[str]) -> Books:
-    return Books(
-        books.stuck & references,
-        {
-            name: {reference: n for reference, n in counts.items() if reference in references}
-            for name, counts in books.effects.items()
-        },
-        {name: settled & references for name, settled in books.settled.items()},
-        books.at_least_once,
-        books.waited,
-        books.final,
-    )

@@ -46,7 +46,7 @@ async def _survey(site: Site, progress: Progress) -> Station:
     try:
         await preflight(station.lane, station.survey)
         await record(station, progress)
-        await station.rule_off()
+        await station.auditor.rule_off()
     except BaseException as error:
         await station.close()
         if isinstance(error, SetupError):

@@ -124,6 +124,10 @@ class Tally:
             )
             for op in [*survey.operations, *survey.recoveries]
         ]
+        for operation in survey.operations:
+            tested = any(name == operation.name for name, _ in faulted)
+            if not tested and survey.irregular.intersection(operation.steps):
+                result.problems.append(f"no fault ever fired in {operation.name}")
         shapes = (getattr(shape, "text", shape) for shape in survey.background)
         result.background = sorted(str(text) for text in shapes if text)
 

@@ -97,10 +97,16 @@ async def prove(trial: Trial, name: Timeout) -> None:
             answer = await held.channel.ask(block, limit + 2 * MARGIN_SECONDS)
     finally:
         await observer.fetch("select pg_advisory_unlock($1)", LOCK_KEY)
+    seconds = trial.clock() - began
+
+    def gave_up() -> bool:
+        return connection.closed_by_service or trial.tap.cancels > cancels
+
+    if answer.error:  # a cancel ends the statement before the tap hears that it was delivered
+        await trial.until(gave_up, MARGIN_SECONDS)
     ended_by: Literal["timeout", "service", "other"] = "timeout"
-    gave_up = connection.closed_by_service or trial.tap.cancels > cancels
-    if answer.error or not answer.done or (connection.closed and not gave_up):
+    if not gave_up() and (answer.error or not answer.done or connection.closed):
         ended_by = "other"
-    elif gave_up or all(flight.done for flight in flights):
+    elif gave_up() or all(flight.done for flight in flights):
         ended_by = "service"
-    trial.look(Proof(name, limit, trial.clock() - began, ended_by))
+    trial.look(Proof(name, limit, seconds, ended_by))

@@ -3,6 +3,8 @@
 import pytest
 
 from poolproof.checks import judge
+from poolproof.checks.leaks import unexplained_failure
+from poolproof.checks.session import lost_prepared_statements
 from poolproof.history import looks
 from poolproof.history.events import Call, Connection, Exchange, Statement, Strike, Transaction
 from poolproof.history.history import History, Usual
@@ -80,6 +82,14 @@ def test_the_operation_must_work_again_unless_a_breaker_is_open():
     assert kinds(refused, strikes=[Strike("429", 0, CALL)]) == []
 
 
+def test_a_lasting_refusal_is_in_doubt_unless_a_provider_was_broken():
+    refused = request("again", done=0.01, status=429)
+    history = History(looks=[looks.Comeback([refused])])
+    assert unexplained_failure(history) is refused
+    history.strikes.append(Strike("429", 0, CALL))
+    assert unexplained_failure(history) is None
+
+
 def test_connections_pile_up_but_a_pool_may_fill():
     assert kinds(looks.ConnectionCount(1, 13, 12, 1)) == ["leaked-connection"]
     assert kinds(looks.ConnectionCount(1, 3, 12, 1)) == []
@@ -101,6 +111,8 @@ def test_a_poller_that_ends_a_leaked_transaction():
     insert, begin, poll = ran(INSERT, 1, leaked), ran(BEGIN, 2, leaked), ran(POLL, 3, leaked)
     assert kinds(statements=[insert, begin, poll]) == ["poisoned-connection"]
     assert kinds(statements=[begin, insert, poll]) == []
+    outside = [ran(INSERT, 4), ran(BEGIN, 5), ran(POLL, 6)]
+    assert kinds(statements=[begin, insert, *outside]) == []
 
 
 @pytest.mark.parametrize(
@@ -125,6 +137,12 @@ def test_session_state():
     assert kinds(looks.SessionState(7, {}, {"app.id": "9"}, frozenset({"app.id"}))) == []
     assert kinds(looks.AdvisoryLocks({7: 1})) == leaked
     assert kinds(looks.AdvisoryLocks({})) == []
+
+
+@pytest.mark.parametrize(("code", "lost"), [("26000", True), ("42P05", True), ("23505", False)])
+def test_prepared_statements_behind_a_pooler(code, lost):
+    found = lost_prepared_statements([Connection("service", 0.0, sqlstates={code})])
+    assert [f.kind for f in found] == ["leaked-session-state"] * lost
 
 
 def obstruction(awaited=CALL, blocked=True, served=True, worker=False, transaction=None):
@@ -195,6 +213,25 @@ def test_false_success():
     assert kinds(statements=redone_by_another, exchanges=later) == ["false-success"]
 
 
+@pytest.mark.parametrize(
+    ("sql", "facts", "says"),
+    [
+        (COMMIT, {"error": "40001"}, "its COMMIT failed with SQLSTATE 40001"),
+        (COMMIT, {"tag": "ROLLBACK"}, "the server answered ROLLBACK"),
+        (shape(b"rollback"), {}, "its transaction was rolled back"),
+        (READ, {}, "its connection ended first"),
+    ],
+)
+def test_false_success_says_how_the_write_was_lost(sql, facts, says):
+    connection = Connection("service", 0.0, closed=3.0)
+    transaction = Transaction(connection, 0.0)
+    write = ran(INSERT, 1, transaction, fate="discarded")
+    write.connection = connection
+    statements = [write, ran(sql, 2, transaction, **facts)]
+    [found] = judge(History(USUAL, 0.0, statements=statements, exchanges=[request()]))
+    assert any(says in line for line in found.evidence), found.evidence
+
+
 def test_a_side_write_may_fail():
     side, real = ran(AUDIT, 1, fate="discarded"), ran(INSERT, 2, fate="committed")
     assert kinds(statements=[side, real], exchanges=[request()]) == ["swallowed-error?"]
@@ -206,6 +243,7 @@ def test_swallowed_error():
     case = {"strikes": [Strike("deadlock", 1, failed)], "exchanges": [request()]}
     assert kinds(statements=[failed], **case) == ["swallowed-error?"]
     assert kinds(statements=[failed, ran(AUDIT, 2, fate="committed")], **case) == []
+    assert kinds(statements=[failed], exchanges=[request()]) == []  # the service's own conflict
 
 
 def test_invariants():

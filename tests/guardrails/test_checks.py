@@ -82,6 +82,7 @@ def test_proof(ended_by, part):
     [
         ([], True, None),
         ([SET, READ], True, None),
+        ([shape(b"select 1")], True, None),
         ([READ], True, "handed out"),
         ([], False, "does not recover"),
     ],
@@ -159,6 +160,10 @@ def test_a_good_reply_is_suspect_only_if_a_statement_failed_under_it():
     assert_says(says(exchanges=exchanges, statements=[statement(error="40P01")]), "error message")
 
 
+def test_the_password_in_a_header():
+    assert_says(says(Log([], PASSWORD), exchanges=[reply(reason=PASSWORD)]), "password")
+
+
 def test_the_password_in_the_log():
     assert says(Log(["connecting to db"], PASSWORD)) == []
     assert_says(says(Log([f"password={PASSWORD}"], PASSWORD)), "the log holds")
@@ -171,6 +176,8 @@ def test_the_password_in_the_log():
         ({"statuses": [500]}, "the status is not 500"),
         ({"with_headers": ["Retry-After"]}, "has no Retry-After"),
         ({"without_headers": ["Trace"]}, "has a Trace"),
+        ({"without_headers": ["Retry-After"]}, ""),
+        ({"unmet": "code == 'busy' is false"}, "not as `expect` has it"),
         ({"raises": {"a": 0}}, "a does not rise"),
         ({"raises": {"a": None}}, "a does not rise"),
         ({"keeps": {"b": 1}}, "b rises"),

@@ -101,3 +101,22 @@ def test_no_size_is_advised_when_none_is_enough():
     unknown = advise([Sized(1, 1, wait=1, doubt="the harness was slow")], 80, Budget())
     assert (unknown.doubt, unknown.findings) == (True, [])
     assert advise([Sized(1, 1, True, held=True), Sized(20, 20, True)], 80, Budget()).size is None
+
+
+def test_no_size_is_enough_for_a_leak():
+    advice = advise([Sized(1, 1, leaks=True), Sized(20, 20, True)], 80, Budget())
+    assert advice.size is None
+    assert "leak" in advice.text
+
+
+def test_each_size_says_what_became_of_it():
+    sizes = [Sized(1, 1, leaks=True), Sized(1, 1, held=True), Sized(1, 1), Sized(1, 1, True)]
+    assert [s.result for s in sizes] == ["leaks", "held across a call", "too small", "enough"]
+
+
+@pytest.mark.parametrize(
+    ("changes", "says"),
+    [({"bystanders_failed": 50}, "50 of 100 bystanders failed"), (QUEUED, "already waited")],
+)
+def test_an_unwell_control_says_what_was_wrong(changes, says):
+    assert says in checks.judge_fault(replace(CALM, **changes), CALM, BOUNDS, "pace").doubt

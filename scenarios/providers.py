@@ -55,6 +55,7 @@ async def latency(trial: Trial) -> None:
     if not link:
         raise Skipped("Toxiproxy listens on loopback, which this service cannot reach")
     delay = int(1600 * trial.limits.pool_wait)
+    trial.link_seconds = 1.1 * delay / 1000
     async with link.toxic("latency", latency=delay, jitter=delay // 10):
         for _ in range(2):
             held = await trial.hold_call()

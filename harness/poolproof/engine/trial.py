@@ -62,6 +62,7 @@ class Trial:
         self.connections_dropped = False
         self.reconciler_log: list[str] = []
         self.inspect_sessions = False  # even if no statement looked like changing one
+        self.link_seconds = 0.0  # the most that a slow link adds to each provider call
         self.on_doze: Callable[[bool], None] = lambda _: None
         self.values: dict[str, Any] = {}
 
@@ -158,9 +159,10 @@ class Trial:
             await self.until(lambda: trap.caught or flight.done, self.limits.request)
             # Work after the reply is waited for while it goes on calling, as over a slow link.
             calls, deadline = -1, monotonic() + self.limits.request
+            gap = LATE_SECONDS + 2 * operation.trailing_seconds + self.link_seconds
             while step.after_reply and calls < len(self.history.calls) and monotonic() < deadline:
                 calls = len(self.history.calls)
-                await self.until(lambda: trap.caught, LATE_SECONDS + 2 * operation.trailing_seconds)
+                await self.until(lambda: trap.caught, gap)
         if not trap.caught:
             problem = f"the fault never fired: {operation.name} did not reach {step.name}"
             # Beside background work, and after the reply, timing decides what runs and when.

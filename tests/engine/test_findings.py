@@ -108,3 +108,19 @@ def test_no_flaw_no_finding_when_the_service_gives_up(tmp_path):
     ran.assert_passed()
     assert len(ran.cases("pass")) == 4
     assert not ran.report["findings"]
+
+
+def test_a_pool_that_does_not_reconnect_is_named_before_its_time_is_up(tmp_path):
+    case = "connections/write/begin/reset"
+    ran = run_flawed(tmp_path, case, flaw="failed-begin-keeps-slot")
+    said = [line for line in ran.output.splitlines() if line.startswith(("suspect", "found"))]
+    assert [line.partition(":")[0] for line in said] == [
+        f"suspect leaked-connection in {case}",
+        "found leaked-connection in write",
+    ]
+
+
+def test_a_pool_that_was_refused_is_not_suspected_of_the_wait(tmp_path):
+    ran = run_flawed(tmp_path, "connections/-/-/refused", flaw="failed-connect-keeps-slot")
+    assert ran.kinds() == {"leaked-connection"}
+    assert "suspect" not in ran.output

@@ -7,6 +7,7 @@ end a leaked one. Each look ends as soon as all is seen to be well, and the firs
 from collections import Counter
 from time import monotonic
 
+from poolproof.durations import format_duration
 from poolproof.engine import session_state
 from poolproof.engine.cases import NO_FAULT
 from poolproof.engine.startup import Unwell, start
@@ -174,6 +175,18 @@ def _time_limit(trial: Trial) -> float:
     return min(trial.limits.reconnect, SHORT_RECONNECT) if shortened else trial.limits.reconnect
 
 
+def _announce_suspicion(trial: Trial, limit: float) -> None:
+    """The verdict must wait out the limit. A pool that has not even tried is worth a word now."""
+    site, case = trial.lane.site, trial.case
+    backing_off = trial.connections_dropped or trial.history.connections
+    if not (backing_off or site.capacity_lost or case.operation in site.suspected):
+        site.suspected.add(case.operation)
+        site.announce(
+            f"suspect leaked-connection in {case.id}: the pool lost a connection and is not "
+            f"replacing it; it has {format_duration(limit)} to do so (limits.reconnect)"
+        )
+
+
 async def capacity_returns(trial: Trial) -> bool:
     lane, survey, began = trial.lane, trial.survey, monotonic()
     attempts: list[Exchange] = []
@@ -188,6 +201,10 @@ async def capacity_returns(trial: Trial) -> bool:
 
     # A connection may be lost while we wait, and then more time is due.
     while reached < expected and not lane.down and (limit := _time_limit(trial)) > given:
+        if given:
+            _announce_suspicion(trial, limit)
+        else:
+            limit = min(limit, trial.limits.release)
         reached, given = await wait(limit - given + 2 * survey.bystander_seconds), limit
     deadline = monotonic() + trial.limits.request
     while reached < expected and not lane.down and monotonic() < deadline:

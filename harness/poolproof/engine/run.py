@@ -89,6 +89,7 @@ class Run:
             async with open_site(self.config, self.options.backend, self.secrets) as site:
                 self.result.stack = site.stack.description
                 self.progress.note(f"stack: {site.stack.description}")
+                site.announce = self.progress.note
                 try:
                     await self._execute(site, choose)
                 except SetupError:

@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from pathlib import Path
 
@@ -36,6 +36,8 @@ class Site:
         self.closing = False  # the server is about to go, so databases need not be dropped
         self.seen_stuck = False
         self.capacity_lost = False  # once proven, later cases need not wait as long for it
+        self.suspected: set[object] = set()  # the operations that were announced as losing it
+        self.announce: Callable[[str], None] = lambda _: None
         secrets.add(stack.postgres.password)
         secrets.update(self.environment.values())
 

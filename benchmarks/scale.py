@@ -8,7 +8,8 @@ from pathlib import Path
 import tomlkit
 
 # The cases that restart the service or wait for a time limit would only hide the harness's share.
-SKIP = ["kills/*", "load/*", "guardrails/*", "*/late-reply", "*/exhausted", "*/stalled", "*/freeze"]
+SKIP = ["kills/*", "load/*", "guardrails/*"]
+SKIP += [f"*/{fault}" for fault in ("late-reply", "black-hole", "exhausted", "stalled", "freeze")]
 
 
 def serve():

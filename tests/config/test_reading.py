@@ -128,6 +128,7 @@ def read(tmp_path):
         ("name = ", "name =\u00a0", "; look for a no-break space"),
         ('"pay"', '"pay\\u200d"', "cannot hold an invisible character"),
         ("[service]", '[service]\ncwd = "web"', "service.cwd: "),
+        ("[service]", '[service]\nbind = ""', "service.bind: "),
         ('"pay"', "“pay”", "not valid TOML: Invalid value (at line 12, column 8)"),
         ("", "json = " + "[" * 2000 + "]" * 2000, "not valid TOML"),
     ],

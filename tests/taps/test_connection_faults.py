@@ -177,3 +177,11 @@ async def test_a_driver_that_insists_on_tls_is_noticed(rig, driver):
     assert not (await rig.connect(driver, certificate.path)).ok
     await rig.until(lambda: certificate.wanted)
     assert (await rig.connect(driver, certificate.path)).ok
+
+
+async def test_leaving_in_mid_handshake_means_nothing_once_plain_text_has_worked(rig, driver):
+    certificate = rig.tap.certificate
+    certificate.settled.add("service")
+    for _ in range(2):
+        assert not (await rig.connect(driver, certificate.path)).ok
+    assert not certificate.wanted

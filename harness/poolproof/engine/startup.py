@@ -116,7 +116,8 @@ def _migrated_slowly(lane: Lane, began: float) -> bool:
 async def wait_until_ready(lane: Lane) -> None:
     config, began = lane.config, monotonic()
     assert lane.service
-    process, offered_tls = lane.service.process, lane.site.certificate.wanted
+    process, certificate = lane.service.process, lane.site.certificate
+    offered_tls = certificate.wanted
     # Before set-up the bystander may well fail, so then any answer has to do.
     any_answer = not config.service.ready and bool(config.setup)
     probe = config.service.ready or (NO_SUCH_ROUTE if any_answer else config.bystander)
@@ -137,7 +138,7 @@ async def wait_until_ready(lane: Lane) -> None:
             raise SetupError(with_log(problem, process))
         if exchange.ok or (any_answer and not failing):
             return
-        if lane.site.certificate.wanted and not offered_tls:
+        if certificate.wanted and not (offered_tls or "service" in certificate.settled):
             raise SetupError("The service insists on TLS.")
         if exchange.ending in ("replied", "timeout"):
             answering_since = answering_since or exchange.sent

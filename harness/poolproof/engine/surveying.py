@@ -30,6 +30,7 @@ async def survey_service(site: Site, progress: Progress) -> Station:
                 raise stalled[0] from None
             # The first failure is confirmed on a fresh process before the pool is blamed.
             site.pool_size += len(stalled) > 1
+    site.certificate.settled.add("service")
     survey = station.survey
     for failure in stalled[1:2]:
         statements: list[Statement] = failure.history.during(failure.exchange)

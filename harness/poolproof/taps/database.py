@@ -174,7 +174,7 @@ class _Client(asyncio.Protocol):
         if self._channel:
             self._channel.close(by_service=True)
         elif self._refused_tls and self._tap.certificate:
-            self._tap.certificate.note_walkout()
+            self._tap.certificate.note_walkout(self._tap.source)
             self._tap.journal.changed()
 
     def pause_writing(self) -> None:

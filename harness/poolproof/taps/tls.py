@@ -8,6 +8,8 @@ from functools import cached_property
 from pathlib import Path
 from time import monotonic
 
+from poolproof.history.events import Source
+
 FALLBACK_SECONDS = 0.5
 
 
@@ -18,10 +20,12 @@ class Certificate:
         self.wanted = wanted
         self._path, self._host = folder / "tap.crt", host
         self._doubtful_until = 0.0
+        # Known to work as they are. One that leaves in mid-handshake was killed, or timed out.
+        self.settled: set[Source] = set()
 
-    def note_walkout(self) -> None:
+    def note_walkout(self, source: Source) -> None:
         """A client that was refused TLS would rather leave than go on in plain text."""
-        if not self.wanted:
+        if not (self.wanted or source in self.settled):
             self.wanted, self._doubtful_until = True, monotonic() + FALLBACK_SECONDS
 
     def note_plain_opening(self) -> None:

@@ -49,3 +49,11 @@ def test_passes(tmp_path, traits, settings):
         assert "exceptions/write/insert-audits/deadlock" in ran.cases("pass")
     if traits == "no-limit":
         assert "nothing limits the service's connections" in ran.output
+
+
+def test_what_the_bystander_does_after_its_reply_is_no_step_of_an_operation(tmp_path):
+    ran = run_flawed(tmp_path, "exceptions/write/commit/deadlock", traits="releases-after-reply")
+    ran.assert_passed()
+    steps = [step["name"] for step in ran.report["coverage"][0]["steps"]]
+    assert "commit" in steps
+    assert "rollback" not in steps

@@ -85,6 +85,7 @@ async def _repeat(
         trial = station.trial(Case(operation, NO_FAULT, Trial.prepare))
         try:
             await trial.prepare()
+            await aftermath.transactions_end(trial)  # or the last bystander's ROLLBACK is a step
             trial.history = lane.journal.turn_page()
             if not await trial.replied(trial.send()) and not (runs and await _damaged(trial)):
                 raise Unwell(f'The operation "{operation.name}"', trial.flight.exchange, lane)
@@ -139,6 +140,7 @@ async def record_recoveries(station: Station) -> None:
                 if not balanced:
                     return  # the cases that strand work will say so
                 survey.recoveries.append(work)
+                station.lane.site.certificate.settled.add(work.source)
                 break
 
 

@@ -166,7 +166,9 @@ class Trial:
         if not trap.caught:
             problem = f"the fault never fired: {operation.name} did not reach {step.name}"
             # Beside background work, and after the reply, timing decides what runs and when.
-            timing = step.after_reply or self.survey.background
+            # So it does for a pool's own pings and resets.
+            housekeeping = step.kind in ("ping", "reset", "rollback")
+            timing = step.after_reply or self.survey.background or housekeeping
             if timing and (operation.stranded_by or self.flight.exchange.ok):
                 raise Irregular(problem)
             raise Missed(problem)

@@ -50,6 +50,12 @@ async def item(request):
         raise web.HTTPUnauthorized
     if "ignores-the-database" in TRAITS:
         return web.json_response({})
+    if "releases-after-reply" in TRAITS:
+        connection = await pool.acquire()
+        await run(connection, "begin")
+        await run(connection, "select name from items where id = 1")
+        later(roll_back_and_release(connection))
+        return web.json_response({})
     async with pool.connection() as connection:
         if "prepares" in TRAITS:
             await connection.fetch("select count(*) from items where id > $1", 0)
@@ -57,6 +63,12 @@ async def item(request):
     if "breaks-after-writes" in FLAWS and len(kept) > 8:
         raise web.HTTPInternalServerError
     return web.json_response({})
+
+
+async def roll_back_and_release(connection):
+    await asyncio.sleep(0.03)
+    await run(connection, "rollback")
+    pool.release(connection)
 
 
 @routes.post("/write")

@@ -188,6 +188,18 @@ def test_a_waiter_is_starved_only_by_an_idle_pool_that_works():
     assert kinds(looks.Queued(waiter, 0.1, quick), statements=busy) == []
 
 
+def test_a_waiter_behind_slow_work_is_not_starved():
+    waiter, quick = request("bystander", 0.0, 2.0, 503), request("bystander", 2.0, 2.01)
+    queued, slow, parked = looks.Queued(waiter, 0.1, quick), ran(READ, 0.2), ran(READ, 0.0)
+    slow.done = parked.done = 1.9
+    assert kinds(queued, statements=[slow]) == []
+    assert kinds(queued, statements=[parked]) == ["starved-waiter"]
+    assert kinds(queued, statements=[ran(READ, 0.2, tag=""), ran(READ, 1.9)]) == []
+    assert kinds(queued, statements=[ran(READ, 0.2), ran(READ, 1.9)]) == ["starved-waiter"]
+    transaction = Transaction(CONNECTION, 0.2, ended=1.9)
+    assert kinds(queued, statements=[ran(READ, 0.2, transaction)]) == []
+
+
 def test_a_stall_is_a_deadlock_only_if_one_more_connection_cures_it():
     assert kinds(looks.Stall(request(), 1.0, None, True)) == ["self-deadlock"]
     assert kinds(looks.Stall(request(), 1.0, None, False), looks.Stall(request(), 1.0, None)) == []

@@ -1,9 +1,9 @@
 """Does waiting for a connection end, and end fairly?"""
 
 from collections.abc import Iterator
-from itertools import pairwise
 
 from poolproof.durations import format_duration
+from poolproof.history.events import Connection
 from poolproof.history.findings import Finding, finding
 from poolproof.history.history import History
 from poolproof.history.looks import Exhaustion, Queued, Stall
@@ -33,10 +33,9 @@ def starved_waiter(history: History) -> Iterator[Finding]:
         if waiter.ok or not newcomer.ok or newcomer.seconds > usual.pool_wait + look.usual_seconds:
             continue
         start, end = max(look.freed, waiter.sent), waiter.done or waiter.sent
-        events = [s.done or s.at for s in history.statements if s.sql not in usual.background]
-        events += [c.ready or c.closed or c.opened for c in history.connections]
-        times = sorted([start, *(time for time in events if start < time < end), max(start, end)])
-        idle = max(later - earlier for earlier, later in pairwise(times))
+        idle, busy_until = 0.0, start
+        for began, ended in sorted([*_uses(history, start), (end, end)]):
+            idle, busy_until = max(idle, min(began, end) - busy_until), max(busy_until, ended)
         if idle >= usual.release / 2 + look.usual_seconds:
             yield finding(
                 "starved-waiter",
@@ -46,6 +45,26 @@ def starved_waiter(history: History) -> Iterator[Finding]:
                 f"a newcomer was then served in {format_duration(newcomer.seconds)}",
             )
             return
+
+
+def _uses(history: History, since: float) -> Iterator[tuple[float, float]]:
+    """When the pool was visibly at work. A statement that was parked earlier only ends."""
+    for connection in history.connections:
+        moment = connection.ready or connection.closed or connection.opened
+        yield moment, moment
+    following: dict[Connection, float] = {}
+    for statement in reversed(history.statements):
+        connection, ended = statement.connection, statement.done or statement.at
+        if statement.sql not in history.usual.background:
+            if statement.at < since:
+                yield ended, ended
+            elif statement.transaction:
+                yield statement.at, statement.transaction.ended or ended
+            elif statement.sql.ordinary and not (statement.tag or statement.error):
+                yield statement.at, following.get(connection, ended)  # a cursor, between batches
+            else:
+                yield statement.at, ended
+        following[connection] = statement.at
 
 
 def self_deadlock(history: History) -> Iterator[Finding]:

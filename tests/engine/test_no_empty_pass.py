@@ -79,16 +79,18 @@ def test_a_bystander_that_breaks_for_its_own_reasons_is_no_finding(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("experiment", "reason"),
+    ("kind", "experiment", "reason"),
     [
-        ("trial.send()", "the fault never fired"),
-        ("trial.step.address = 'nowhere'; await trial.hold()", "did not reach"),
-        ("1 / 0", "mine.py:5: ZeroDivisionError"),
+        ("write", "trial.send()", "the fault never fired"),
+        ("write", "trial.step.address = 'nowhere'; await trial.hold()", "did not reach"),
+        ("ping", "trial.step.address = 'nowhere'; await trial.hold()", "no fault ever fired in"),
+        ("write", "1 / 0", "mine.py:5: ZeroDivisionError"),
     ],
 )
-def test_a_fault_that_does_not_fire_is_inconclusive(tmp_path, experiment, reason):
+def test_a_fault_that_does_not_fire_is_inconclusive(tmp_path, kind, experiment, reason):
     script = (
-        "def cases(plan):\n    yield Case(next(plan.steps), 'dud', dud)\n"
+        "def cases(plan):\n"
+        f"    yield Case(next(s for s in plan.steps if s.kind == '{kind}'), 'dud', dud)\n"
         f"async def dud(trial):\n    {experiment}\n"
     )
     ran = with_script(tmp_path, script, "mine/*")

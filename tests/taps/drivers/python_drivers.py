@@ -78,10 +78,12 @@ class Asyncpg:
 
     def __init__(self):
         self.loop = asyncio.new_event_loop()
+        self.starting = threading.Lock()  # the statement can be running before its future is kept
         threading.Thread(target=self.loop.run_forever, daemon=True).start()
 
     def wait(self, work):
-        self.future = asyncio.run_coroutine_threadsafe(work, self.loop)
+        with self.starting:
+            self.future = asyncio.run_coroutine_threadsafe(work, self.loop)
         return self.future.result()
 
     def connect(self, host, port, user, password, database, ca):
@@ -112,7 +114,8 @@ class Asyncpg:
         self.run("rollback")
 
     def cancel(self):
-        self.future.cancel()
+        with self.starting:
+            self.future.cancel()
 
 
 def answer(command, *arguments):

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from poolproof.errors import HarnessError, SetupError
-from poolproof.stack import output, ports
+from poolproof.stack import output, ports, sweeper
 from poolproof.stack.keeper import Keeper
 from poolproof.stack.process import Process
 from support.servers import running, until
@@ -57,6 +57,22 @@ async def test_kill_ends_descendants_that_left_the_group_and_no_one_else(keeper)
     assert process.returncode == -signal.SIGKILL
     assert not any(map(running, pids))
     assert other.members() == others
+
+
+@pytest.mark.parametrize("by", ["kill", "keeper"])
+async def test_an_unmarked_orphan_that_is_slow_to_die_is_waited_for(keeper, by):
+    # Freeing its memory takes it far longer than its parent, the only trace of where it came from.
+    heavy = "import os, time; kept = b'x' * 300_000_000; print(os.getpid()); time.sleep(300)"
+    argv = [sys.executable, "-u", "-c", heavy]
+    process = await python(
+        keeper, f"import subprocess; subprocess.run({argv}, env={{}}, start_new_session=True)"
+    )
+    [orphan] = await until(process.log)
+    if by == "kill":
+        await process.kill()
+    else:
+        sweeper.end_process("no such mark", process.pid)
+    assert not running(int(orphan))
 
 
 async def test_the_keeper_ends_a_frozen_family_and_removes_its_folder():

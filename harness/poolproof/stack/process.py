@@ -95,11 +95,11 @@ class Process:
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(self.pid, number)
 
-    def members(self) -> list[int]:
+    def members(self, known: Sequence[int] = ()) -> list[int]:
         """The live processes of the group, and the descendants that have left it."""
         if self._gone:
             return []
-        return sweeper.family(self._mark, self.pid, self._since)
+        return sweeper.family(self._mark, self.pid, self._since, known)
 
     async def wait(self) -> int:
         """Wait for the leader alone."""
@@ -121,7 +121,7 @@ class Process:
             async with asyncio.timeout(30):
                 sweeper.send(members, signal.SIGKILL)
                 await self.wait()
-                while members := self.members():
+                while members := self.members(members):
                     sweeper.send(members, signal.SIGKILL)
                     await asyncio.sleep(0.002)
         except TimeoutError:

@@ -11,21 +11,22 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from typing import Any
 
 MARK_VARIABLE = "POOLPROOF_PROCESS"
 
 
-def family(mark: str, leader: int | None, since: int = 0) -> list[int]:
+def family(mark: str, leader: int | None, since: int = 0, known: Collection[int] = ()) -> list[int]:
     """The live processes that came from one command.
 
     They are in the leader's session, or carry its mark in their environment (a daemon that forked
     twice), or descend from one that does. `since` is a `start_tick()` that none of them precedes.
+    `known` are the members of a moment ago: one whose parent has died since has no other trace.
     """
     rows = list(_process_table(f"{MARK_VARIABLE}={mark}".encode(), since))
-    found = {pid for pid, _, session, marked in rows if marked or session == leader}
+    found = {pid for pid, _, session, marked in rows if marked or session == leader or pid in known}
     while more := {pid for pid, parent, _, _ in rows if parent in found} - found:
         found |= more
     return sorted(found)
@@ -76,16 +77,18 @@ def _process_table(mark: bytes, since: int) -> Iterator[tuple[int, int, int, boo
 
 
 def end_process(mark: str, leader: int | None = None, quit_first: bool = False) -> None:
-    if quit_first and leader in (members := family(mark, leader)):
+    members = family(mark, leader)
+    if quit_first and leader in members:
         send(members, signal.SIGCONT)
         send([leader], signal.SIGQUIT)
         deadline = time.monotonic() + 2
-        while family(mark, leader) and time.monotonic() < deadline:
+        while (members := family(mark, leader, known=members)) and time.monotonic() < deadline:
             time.sleep(0.002)
     deadline = time.monotonic() + 10
-    while (members := family(mark, leader)) and time.monotonic() < deadline:
+    while members and time.monotonic() < deadline:
         send(members, signal.SIGKILL)
         time.sleep(0.002)
+        members = family(mark, leader, known=members)
 
 
 def run_command(argv: list[str], cwd: str, env: dict[str, str]) -> None:

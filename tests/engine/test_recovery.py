@@ -124,3 +124,23 @@ def test_calls_go_on_to_the_users_own_mock_and_keep_their_faults(tmp_path):
         mock.shutdown()
     assert ran.kinds() == {"held-across-call"}, ran.output
     assert set(paths) == {"/rates"}
+
+
+def test_a_reconciler_in_which_no_fault_fires_is_no_pass(tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "from poolproof.api import Case\n"
+        "def cases(plan):\n"
+        "    return [Case(work.steps[0], 'dud', dud) for work in plan.recoveries[:1]]\n"
+        "async def dud(trial):\n    trial.step.address = 'nowhere'; await trial.hold()\n"
+    )
+    ran = run_jobs(
+        tmp_path,
+        "mine/*",
+        "baseline/*",
+        route={"at_least_once": True},
+        recovery=RELAY,
+        traits="poller",
+        scenarios=["mine.py"],
+    )
+    assert ran.code == 3, ran.output
+    assert "no fault ever fired in reconcile-job" in ran.output

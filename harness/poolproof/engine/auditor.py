@@ -33,11 +33,11 @@ class Auditor:
         self._known: set[str] = set()  # references that earlier cases account for
         self._violations: dict[str, set[tuple[str, ...]]] = {}
 
-    async def rule_off(self) -> None:
-        """What is in the database now is nobody's fault."""
+    async def rule_off(self) -> list[Violations]:
+        """What is in the database now is no later case's fault. Return the new violations."""
         await self.books.rule_off()
-        await self._new_violations()
         self._known.clear()
+        return await self._new_violations()
 
     async def audit(self) -> tuple[dict[Case, list[Finding]], list[Case]]:
         """Reconcile the waiting work. Return findings by case, and cases that are only suspects."""
@@ -48,8 +48,7 @@ class Auditor:
         self._lane.journal.turn_page()
         books = await self.books.reconcile(while_progressing=True)
         await self.books.stop_reconcilers()
-        violations = await self._new_violations()
-        await self.rule_off()
+        violations = await self.rule_off()
         wrong = unbalanced(books) | duplicated(books)
         guilty = {
             entry.case: [describe(found, entry.case) for found in audit(_only(books, mine))]

@@ -31,7 +31,7 @@ def _announce_suspicion(trial: Trial, limit: float) -> None:
     backing_off = trial.connections_dropped or trial.history.connections
     if not (backing_off or site.capacity_lost or case.operation in site.suspected):
         site.suspected.add(case.operation)
-        site.announce(
+        site.progress.note(
             f"suspect leaked-connection in {case.id}: the pool lost a connection and is not "
             f"replacing it; it has {format_duration(limit)} to do so (limits.reconnect)"
         )

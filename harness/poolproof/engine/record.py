@@ -15,7 +15,6 @@ from poolproof.engine.trial import Trial
 from poolproof.errors import SetupError
 from poolproof.history.events import Exchange, Statement
 from poolproof.history.history import History
-from poolproof.history.result import Progress
 from poolproof.stack.service import with_log
 
 RUNS = 3
@@ -26,15 +25,15 @@ MAX_STEPS = 5000
 Run = tuple[History, Exchange]
 
 
-async def record(station: Station, progress: Progress) -> None:
+async def record(station: Station) -> None:
     lane, survey = station.lane, station.survey
     operations = [Recording(operation.name, operation) for operation in lane.config.operations]
-    runs = {op: await _repeat(station, op, SHORT_GAP, progress) for op in operations}
+    runs = {op: await _repeat(station, op, SHORT_GAP) for op in operations}
     if news := await _idle(station, runs) - survey.background:
         # A poller that we had not met, or work that an operation leaves for later.
         survey.background |= news & await watch_idle(lane, LONG_GAP + IDLE_SECONDS)
         if news - survey.background:
-            runs = {op: await _repeat(station, op, LONG_GAP, progress) for op in operations}
+            runs = {op: await _repeat(station, op, LONG_GAP) for op in operations}
             survey.background |= await _idle(station, runs)
     for operation, repeats in runs.items():
         exchanges = [exchange for _, exchange in repeats]
@@ -74,9 +73,7 @@ async def _idle(station: Station, runs: dict[Recording, list[Run]]) -> set[Hasha
     return await watch_idle(station.lane, max(IDLE_SECONDS, 2 * max(spans)))
 
 
-async def _repeat(
-    station: Station, operation: Recording, gap: float, progress: Progress
-) -> list[Run]:
+async def _repeat(station: Station, operation: Recording, gap: float) -> list[Run]:
     """The runs after a warm-up, or the only one there is if the operation does damage."""
     lane = station.lane
     runs: list[Run] = []
@@ -100,7 +97,7 @@ async def _repeat(
         if not trial.flight.exchange.ok or await _damaged(trial):
             for found in judge(trial.history)[:1]:
                 found.operation, found.fault = operation.name, NO_FAULT
-                progress.found(found)
+                lane.site.progress.found(found)
             station.fit, operation.does_damage = False, True
             return runs[-1:]
     warm_up, *later = ({s.sql for s in history.statements if s.sql.stateful} for history, _ in runs)

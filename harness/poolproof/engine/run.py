@@ -3,6 +3,7 @@
 import asyncio
 import difflib
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from time import monotonic
@@ -72,8 +73,8 @@ class Run:
         self._planned: dict[str, Case] = {}
 
     async def plan(self) -> list[Case]:
-        async with open_site(self.config, self.options.backend, self.secrets) as site:
-            station = await survey_service(site, self.progress)
+        async with self._site() as site:
+            station = await survey_service(site)
             try:
                 await record_recoveries(station)
                 cases = self._new_cases(site, station)
@@ -86,10 +87,9 @@ class Run:
     async def execute(self, choose: Chooser | None = None) -> None:
         """`choose` is shown the whole plan while the service waits, and says what to run."""
         try:
-            async with open_site(self.config, self.options.backend, self.secrets) as site:
+            async with self._site() as site:
                 self.result.stack = site.stack.description
                 self.progress.note(f"stack: {site.stack.description}")
-                site.announce = self.progress.note
                 try:
                     await self._execute(site, choose)
                 except SetupError:
@@ -110,8 +110,11 @@ class Run:
         finally:
             self.result.seconds = monotonic() - self._began
 
+    def _site(self) -> AbstractAsyncContextManager[Site]:
+        return open_site(self.config, self.options.backend, self.progress, self.secrets)
+
     async def _execute(self, site: Site, choose: Chooser | None) -> None:
-        station = await survey_service(site, self.progress)
+        station = await survey_service(site)
         survey, tally = station.survey, self._tally
         crew = Crew(site, survey, tally, self._jobs(site))
 

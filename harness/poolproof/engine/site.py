@@ -2,13 +2,14 @@
 
 import asyncio
 import os
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
 
 from poolproof.config import placeholders, references
 from poolproof.config.settings import Config
 from poolproof.history.guardrails import Setting
+from poolproof.history.result import Progress
 from poolproof.stack.stack import BackendName, Stack, open_stack
 from poolproof.stack.watchdog import watched
 from poolproof.taps.tls import Certificate
@@ -17,8 +18,8 @@ CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os
 
 
 class Site:
-    def __init__(self, config: Config, stack: Stack, secrets: set[str]) -> None:
-        self.config, self.stack, self.secrets = config, stack, secrets
+    def __init__(self, config: Config, stack: Stack, progress: Progress, secrets: set[str]) -> None:
+        self.config, self.stack, self.progress, self.secrets = config, stack, progress, secrets
         self.pool_size = config.service.pool_size
         self.host = config.service.advertise or config.service.bind
         self.environment = references.environment_values(config)
@@ -37,13 +38,14 @@ class Site:
         self.seen_stuck = False
         self.capacity_lost = False  # once proven, later cases need not wait as long for it
         self.suspected: set[object] = set()  # the operations that were announced as losing it
-        self.announce: Callable[[str], None] = lambda _: None
         secrets.add(stack.postgres.password)
         secrets.update(self.environment.values())
 
 
 @asynccontextmanager
-async def open_site(config: Config, backend: BackendName, secrets: set[str]) -> AsyncIterator[Site]:
+async def open_site(
+    config: Config, backend: BackendName, progress: Progress, secrets: set[str]
+) -> AsyncIterator[Site]:
     """`secrets` gains every value that must stay out of reports and messages."""
     database = config.database
     async with (
@@ -56,4 +58,4 @@ async def open_site(config: Config, backend: BackendName, secrets: set[str]) -> 
         ) as stack,
         watched(stack),
     ):
-        yield Site(config, stack, secrets)
+        yield Site(config, stack, progress, secrets)

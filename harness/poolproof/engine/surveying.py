@@ -9,18 +9,17 @@ from poolproof.engine.survey import Survey
 from poolproof.errors import SetupError
 from poolproof.history.events import Statement
 from poolproof.history.looks import Stall
-from poolproof.history.result import Progress
 
 WAITED_SECONDS = 0.2  # a request that fails sooner was not waiting for the pool
 MOST_EXTRA_CONNECTIONS = 2
 
 
-async def survey_service(site: Site, progress: Progress) -> Station:
+async def survey_service(site: Site) -> Station:
     """A station whose survey is complete but for the reconciler. The caller closes it."""
     stalled: list[Unwell] = []
     while True:
         try:
-            station = await _survey(site, progress)
+            station = await _survey(site)
             break
         except Unwell as error:
             stalled.append(error)
@@ -42,11 +41,11 @@ async def survey_service(site: Site, progress: Progress) -> Station:
     return station
 
 
-async def _survey(site: Site, progress: Progress) -> Station:
+async def _survey(site: Site) -> Station:
     station = await Station.open(site, Survey(site.config))
     try:
         await preflight(station.lane, station.survey)
-        await record(station, progress)
+        await record(station)
         await station.auditor.rule_off()
     except BaseException as error:
         await station.close()

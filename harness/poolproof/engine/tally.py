@@ -117,14 +117,15 @@ class Tally:
         faulted = {
             (case.operation.name, case.step.name) for case in ran if case.operation and case.step
         }
+        operations = [*survey.operations, *survey.recoveries]
         result.coverage = [
             Coverage(
                 op.name,
                 [StepCoverage(s.name, s.text, (op.name, s.name) in faulted) for s in op.steps],
             )
-            for op in [*survey.operations, *survey.recoveries]
+            for op in operations
         ]
-        for operation in survey.operations:
+        for operation in operations:
             tested = any(name == operation.name for name, _ in faulted)
             if not tested and survey.irregular.intersection(operation.steps):
                 result.problems.append(f"no fault ever fired in {operation.name}")

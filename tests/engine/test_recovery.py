@@ -144,3 +144,14 @@ def test_a_reconciler_in_which_no_fault_fires_is_no_pass(tmp_path):
     )
     assert ran.code == 3, ran.output
     assert "no fault ever fired in reconcile-job" in ran.output
+
+
+def test_work_lost_in_a_case_that_turned_out_not_to_apply_is_still_a_finding(tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "from poolproof.api import Case, Skipped\n"
+        "def cases(plan):\n    yield Case(next(plan.steps), 'moot', moot)\n"
+        "async def moot(trial):\n    await trial.replied(trial.send())\n    raise Skipped\n"
+    )
+    idle = {**BOOKS, "command": [sys.executable, "-c", "pass"], "mode": "once"}
+    ran = run_jobs(tmp_path, "mine/*", route={}, recovery=idle, scenarios=["mine.py"])
+    assert (ran.code, ran.kinds()) == (1, {"not-reconciled"}), ran.output

@@ -66,6 +66,9 @@ class Tally:
             self.progress.finished(self._cases[case])
 
     def sight(self, case: Case, findings: list[Finding]) -> None:
+        if findings and case not in self._cases:  # it seemed moot, until its work was audited
+            self.expect(1)
+            self.enter(case, Outcome())
         for finding in findings:
             cause, new = self.causes.add(case, finding) or (None, False)
             if cause and cause.is_error:

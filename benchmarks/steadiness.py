@@ -2,10 +2,12 @@
 
 import argparse
 import contextlib
+import itertools
 import os
 import subprocess
 import sys
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 
 from timed_run import CHECKOUT, timed_run
 
@@ -15,19 +17,36 @@ HOG = "import os\nparent = os.getppid()\nwhile os.getppid() == parent: pass"
 parser = argparse.ArgumentParser(description=__doc__, epilog="Other arguments go to poolproof run.")
 parser.add_argument("--config", default=CHECKOUT)
 parser.add_argument("--runs", type=int, default=20)
+parser.add_argument("--at-once", type=int, default=1, help="runs side by side")
 parser.add_argument("--hog", action="store_true", help="keep every core busy meanwhile")
 parser.add_argument("--lanes", nargs="*", default=[], help="values of --jobs to take in turn")
 args, rest = parser.parse_known_args()
 
-outcomes = Counter()
-with contextlib.ExitStack() as hogs:
+
+def outcome(jobs):
+    """The verdict, and a line for each case of each finding and for each doubt."""
+    run = timed_run(args.config, *jobs, *rest)
+    report, lines = run.report, set(run.report["problems"])
+    for found in report["findings"]:
+        name = f"{found['severity']} {found['kind']}"
+        lines.add(f"{name}, first seen in {found['cases'][0]}")
+        lines.update(f"{name} in {case}" for case in found["cases"])
+    doubts = (case for case in report["cases"] if case["verdict"] == "inconclusive")
+    lines.update(f"inconclusive {case['id']}: {case['reason']}" for case in doubts)
+    print(f"{report['verdict']}: {run.cases} cases, {run.seconds:.0f} s", *jobs, file=sys.stderr)
+    return report["verdict"], frozenset(lines)
+
+
+with contextlib.ExitStack() as hogs, ThreadPoolExecutor(args.at_once) as pool:
     for _ in range((os.cpu_count() or 1) if args.hog else 0):
         hogs.callback(hogs.enter_context(subprocess.Popen([sys.executable, "-c", HOG])).kill)
-    for number in range(args.runs):
-        jobs = ["--jobs", args.lanes[number % len(args.lanes)]] if args.lanes else []
-        report = timed_run(args.config, *jobs, *rest).report
-        findings = [(f["kind"], f["severity"], *f["cases"]) for f in report["findings"]]
-        doubts = [(c["id"], c["reason"]) for c in report["cases"] if c["verdict"] == "inconclusive"]
-        outcomes[report["verdict"], *findings, *doubts] += 1
-for (verdict, *details), count in outcomes.most_common():
-    print(f"{count} of {args.runs}: {verdict}", *(f"\n  {detail[:4]}" for detail in details))
+    turns = itertools.cycle([["--jobs", lanes] for lanes in args.lanes] or [[]])
+    outcomes = Counter(pool.map(outcome, itertools.islice(turns, args.runs))).most_common()
+
+usual = outcomes[0][0][1]
+for (verdict, lines), count in outcomes:
+    print(f"{count} of {args.runs}: {verdict}")
+    firsts = [line for line in lines if "first seen" in line or " in " not in line]
+    differences = [f"+ {line}" for line in lines - usual] + [f"- {line}" for line in usual - lines]
+    for line in sorted(differences or firsts):
+        print(f"  {line}")

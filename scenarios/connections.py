@@ -46,7 +46,7 @@ def silences(plan: Plan, operation: Recording) -> Iterator[Case]:
     """The first late reply shows whether the service ever gives up. If not, one is enough."""
     steps = [s for s in plan.steps_of(operation) if s.sql]
     steps.sort(key=lambda step: (step.after_reply, not step.ordinary))
-    for first in [Case(step, "late-reply", late_reply, pace="slow") for step in steps[:1]]:
+    for first in [Case(step, "late-reply", late_reply, pace="slowest") for step in steps[:1]]:
         yield first
         needs = first.if_seen("gave-up", "the service never gives up on a statement")
         for step in steps[1:]:

@@ -20,7 +20,7 @@ def cases(plan: Plan) -> Iterator[Case]:
     for step in plan.calls:
         yield Case(step, "slow", slow)
         yield Case(step, "latency", latency, linked=True, pace="slow")
-        silent = Case(step, "silent", never_answer, (True,), pace="slow")
+        silent = Case(step, "silent", never_answer, (True,), pace="slowest")
         yield silent
         yield (limited := Case(step, "429", answer, (429, False)))
         yield Case(step, "429+429", keep_answering, (429,), needs=limited.if_seen("retry"))

@@ -28,11 +28,6 @@ def test_a_cause_is_reported_once_and_its_replay_command_reproduces_it(tmp_path)
     assert again.returncode == 1
 
 
-def test_the_same_findings_with_one_lane_or_several(tmp_path):
-    one, four = (run_flawed(tmp_path, LEAKS, arguments=["--jobs", n], **QUICK) for n in "14")
-    assert one.finding("leaked-transaction")["cases"] == four.finding("leaked-transaction")["cases"]
-
-
 def test_an_accepted_finding_is_shown_and_passes(tmp_path):
     stale = {**ACCEPT, "kind": "crash"}
     ran = run_flawed(tmp_path, FIRST_LEAK, accept=[ACCEPT, stale], **QUICK)

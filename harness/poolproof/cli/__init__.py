@@ -1,8 +1,10 @@
 """The command line. Each command is a module, imported only when it is asked for."""
 
 import argparse
+import gc
 import importlib
 import sys
+from types import ModuleType
 
 from poolproof.errors import HarnessError, SetupError
 
@@ -29,7 +31,7 @@ def main(argv: list[str] | None = None) -> int:
     for name, purpose in COMMANDS.items():
         command = commands.add_parser(name, help=purpose, description=purpose)
         if argv[:1] == [name]:
-            module = importlib.import_module(f"poolproof.cli.{name}")
+            module = _load(name)
             module.add_arguments(command)
             command.set_defaults(main=module.main)
     args = parser.parse_args(argv)
@@ -40,3 +42,13 @@ def main(argv: list[str] | None = None) -> int:
         return error.exit_code
     except KeyboardInterrupt:
         return INTERRUPTED
+
+
+def _load(command: str) -> ModuleType:
+    """Modules are never garbage. Searching them would slow the start, and pause a run."""
+    gc.disable()
+    try:
+        return importlib.import_module(f"poolproof.cli.{command}")
+    finally:
+        gc.freeze()
+        gc.enable()

@@ -5,7 +5,7 @@ import heapq
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 
-from poolproof.engine.cases import Case, Clue, Need
+from poolproof.engine.cases import WAITING, Case, Clue, Need, Pace
 
 Pile = list[tuple[int, int, Case]]
 
@@ -18,7 +18,7 @@ class Backlog:
         self.chores = 0  # audits, confirmations and restarts in progress: they may add cases
         self.closed = False
         self._drop = drop
-        self._piles: dict[str, Pile] = {"quick": [], "slow": [], "alone": []}
+        self._piles: dict[Pace, Pile] = defaultdict(list)
         self._planned: set[str] = set()
         self._clues: dict[str, set[Clue]] = {}
         self._blocked: dict[str, list[Case]] = defaultdict(list)
@@ -37,7 +37,7 @@ class Backlog:
 
     @property
     def ready(self) -> int:
-        return len(self._piles["quick"]) + len(self._piles["slow"])
+        return sum(len(pile) for pace, pile in self._piles.items() if pace != "alone")
 
     @property
     def expected(self) -> int:
@@ -52,7 +52,7 @@ class Backlog:
     def take(self, slow_first: bool) -> Case | None:
         if self.closed or self.exclusive:
             return None
-        order = ["slow", "quick"] if slow_first else ["quick", "slow"]
+        order: list[Pace] = [*WAITING, "quick"] if slow_first else ["quick", *WAITING]
         if len(self.running) <= self.dozing and not self.chores:
             order.append("alone")
         for pace in order:

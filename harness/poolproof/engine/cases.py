@@ -15,6 +15,10 @@ if TYPE_CHECKING:
 NO_FAULT = "no-fault"
 # What a case can show, for others to depend on. "whole" is a pool left undamaged.
 Clue = Literal["whole", "rollback", "more-sql", "retry", "reconnect", "cancel", "gave-up", "init"]
+# A slow case mostly waits, so it starts early; the slowest may wait for all of limits.request.
+# One that times things runs alone.
+Pace = Literal["quick", "slow", "slowest", "alone"]
+WAITING: tuple[Pace, ...] = ("slowest", "slow")
 SLOW_START_SECONDS = 2.0
 
 
@@ -36,8 +40,7 @@ class Case:
     scenario: str = ""  # default: the script's name
     skip: str | None = None
     needs: list[Need] = field(default_factory=list)
-    # A "slow" case mostly waits, so it starts early. One that times things runs "alone".
-    pace: Literal["quick", "slow", "alone"] = "quick"
+    pace: Pace = "quick"
     linked: bool = False  # it needs Toxiproxy on the service's links
     order: int = field(default=0, init=False)  # in reports
     turn: int = field(default=0, init=False)  # in running

@@ -11,7 +11,9 @@ from poolproof.engine.cases import Case
 from poolproof.engine.causes import Cause
 from poolproof.engine.describe import describe
 from poolproof.engine.planning import blame
-from poolproof.engine.site import Site
+from poolproof.engine.site import LANES_PER_CORE, Site
+from poolproof.engine.spares import Spares
+from poolproof.engine.startup import open_lane
 from poolproof.engine.station import RENEW_EVERY, Outcome, Station
 from poolproof.engine.survey import Survey
 from poolproof.engine.tally import Tally
@@ -22,8 +24,8 @@ ERRAND_AFTER = 60  # cases: the likeliest faults come first
 
 
 class Crew:
-    def __init__(self, site: Site, survey: Survey, tally: Tally, jobs: int) -> None:
-        self.site, self.survey, self.tally, self.jobs = site, survey, tally, jobs
+    def __init__(self, site: Site, survey: Survey, tally: Tally, spares: Spares) -> None:
+        self.site, self.survey, self.tally, self.spares = site, survey, tally, spares
         self.backlog = Backlog(tally.drop)
         self.suspects: set[Case] = set()  # to be run again and audited at once
         self.predecessors: dict[Case, Case] = {}
@@ -31,7 +33,7 @@ class Crew:
 
     async def run(self, station: Station, chore: Callable[[Station], Awaitable[None]]) -> None:
         """The first worker gets the station, and does the chore on it once the others are busy."""
-        self.workers = [Worker(self, n, None if n else station) for n in range(self.jobs)]
+        self.workers = [Worker(self, n, None if n else station) for n in range(self.site.lanes)]
         tasks = [asyncio.create_task(worker.work()) for worker in self.workers]
         self.workers[0].errand = chore
         self.backlog.chores += 1
@@ -61,6 +63,8 @@ class Worker:
         self.idle = self._joining = False
         self.errand: Callable[[Station], Awaitable[None]] | None = None
         self._cases_run = 0
+        # A lane for each core keeps to the quick cases, so findings come while the others wait.
+        self._slow_first = number % LANES_PER_CORE > 0
 
     async def work(self) -> None:
         backlog, crew = self._backlog, self._crew
@@ -72,8 +76,7 @@ class Worker:
                 self._cases_run >= ERRAND_AFTER or backlog.closed or not backlog.ready
             ):
                 await self._run_errand(self.errand)
-            # One lane keeps to the quick cases, so that findings come while the others wait.
-            if self._station and (case := backlog.take(slow_first=self._number > 0)):
+            if self._station and (case := backlog.take(self._slow_first)):
                 await self._run(case)
             elif self._station and self._station.auditor.unaudited and not backlog.exclusive:
                 with crew.chore():
@@ -129,7 +132,9 @@ class Worker:
         await self._audit()
         await self.vacate()
         crew = self._crew
-        self._station = await Station.open(crew.site, crew.survey, pool_size, linked)
+        spare = None if pool_size or linked else await crew.spares.take()
+        lane = spare or await open_lane(crew.site, pool_size, linked)
+        self._station = await Station.on(lane, crew.survey)
         return self._station
 
     async def _station_for(self, linked: bool) -> Station:
@@ -140,6 +145,8 @@ class Worker:
 
     async def _run(self, case: Case) -> None:
         crew, station = self._crew, await self._station_for(case.linked)
+        if case.pace == "alone":
+            await crew.spares.discard()
         self._cases_run += 1
         if station.previous:
             crew.predecessors[case] = station.previous

@@ -11,7 +11,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from poolproof.config.settings import Config
-from poolproof.engine.cases import NO_FAULT, Case, Need, Plan
+from poolproof.engine.cases import NO_FAULT, WAITING, Case, Need, Plan
 from poolproof.errors import SetupError
 
 # The likeliest faults come first.
@@ -113,7 +113,7 @@ def make_cases(scripts: Sequence[Script], plan: Plan, links_missing: str | None)
         turns[case.scenario] += 1
         case.turn = order + MAX_CASES if case.scenario in COSTLY else turns[case.scenario]
         case.skip = case.skip or (links_missing if case.linked else None)
-        if case.pace == "slow" and not (case.operation and case.operation.does_damage):
+        if case.pace in WAITING and not (case.operation and case.operation.does_damage):
             continue  # the run is as long as these, so they wait for nothing
         # An operation that damages the pool by itself would fail every case, and tell us nothing.
         for name in dict.fromkeys(["-", case.operation.request.name if case.operation else "-"]):

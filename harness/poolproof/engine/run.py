@@ -15,7 +15,8 @@ from poolproof.engine.causes import Causes
 from poolproof.engine.crew import Crew
 from poolproof.engine.planning import Script, Selection
 from poolproof.engine.record import record_recoveries
-from poolproof.engine.site import CORES, Site, open_site
+from poolproof.engine.site import Site, open_site
+from poolproof.engine.spares import Spares
 from poolproof.engine.startup import BrokenByPooling
 from poolproof.engine.station import Station
 from poolproof.engine.surveying import remarks, survey_service
@@ -24,7 +25,6 @@ from poolproof.errors import HarnessError, SetupError
 from poolproof.history.result import CaseResult, Progress, Result
 from poolproof.stack.stack import BackendName
 
-MOST_LANES = 12
 Chooser = Callable[[list[Case]], Awaitable[Selection]]
 
 
@@ -74,7 +74,8 @@ class Run:
 
     async def plan(self) -> list[Case]:
         async with self._site() as site:
-            station = await survey_service(site)
+            site.jobs = 1
+            station = await survey_service(site, Spares(site))
             try:
                 await record_recoveries(station)
                 cases = self._new_cases(site, station)
@@ -90,11 +91,15 @@ class Run:
             async with self._site() as site:
                 self.result.stack = site.stack.description
                 self.progress.note(f"stack: {site.stack.description}")
+                site.jobs, spares = self.options.jobs or site.jobs, Spares(site)
                 try:
-                    await self._execute(site, choose)
+                    await self._execute(site, spares, choose)
                 except SetupError:
                     await site.stack.check()
                     raise
+                finally:
+                    site.closing = True
+                    await spares.discard()
         except BrokenByPooling as broken:
             case_id = f"baseline/-/-/{NO_FAULT}"
             self.result.cases.append(CaseResult(case_id, "fail"))
@@ -113,10 +118,10 @@ class Run:
     def _site(self) -> AbstractAsyncContextManager[Site]:
         return open_site(self.config, self.options.backend, self.progress, self.secrets)
 
-    async def _execute(self, site: Site, choose: Chooser | None) -> None:
-        station = await survey_service(site)
+    async def _execute(self, site: Site, spares: Spares, choose: Chooser | None) -> None:
+        station = await survey_service(site, spares)
         survey, tally = station.survey, self._tally
-        crew = Crew(site, survey, tally, self._jobs(site))
+        crew = Crew(site, survey, tally, spares)
 
         def schedule() -> None:
             if cases := self._new_cases(site, station):
@@ -149,11 +154,6 @@ class Run:
         finally:
             tally.close(survey, [*crew.backlog.left(), *crew.backlog.running])
         self._require_something_stuck(site)
-
-    def _jobs(self, site: Site) -> int:
-        """Lanes mostly wait, so there are more than cores, unless starting one is dear."""
-        per_core = 4 if site.start_seconds < 1.5 else 2 if site.start_seconds < 5 else 1
-        return self.options.jobs or self.config.service.jobs or min(per_core * CORES, MOST_LANES)
 
     def _new_cases(self, site: Site, station: Station) -> list[Case]:
         plan = Plan(station.survey, self.options.thorough, site.start_seconds)

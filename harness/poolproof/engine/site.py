@@ -15,6 +15,7 @@ from poolproof.stack.watchdog import watched
 from poolproof.taps.tls import Certificate
 
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+LANES_PER_CORE, MOST_LANES = 4, 12
 
 
 class Site:
@@ -32,6 +33,7 @@ class Site:
         self.migrated = False  # the template also holds what the service does on its first start
         self.every_route_runs_sql = False
         self.start_seconds = 0.0
+        self.jobs = config.service.jobs
         # More starts at once than cores would only make each slower, and miss limits.startup.
         self.starting = asyncio.Semaphore(CORES)
         self.closing = False  # the server is about to go, so databases need not be dropped
@@ -40,6 +42,15 @@ class Site:
         self.suspected: set[object] = set()  # the operations that were announced as losing it
         secrets.add(stack.postgres.password)
         secrets.update(self.environment.values())
+
+    @property
+    def lanes(self) -> int:
+        """Lanes mostly wait, so there are more than cores, unless starting one is dear."""
+        if not any(placeholders.names(self.config.service.url)):
+            return 1  # every lane's requests would go to the same copy
+        start = self.start_seconds
+        per_core = LANES_PER_CORE if start < 1.5 else 2 if start < 5 else 1
+        return self.jobs or min(per_core * CORES, MOST_LANES)
 
 
 @asynccontextmanager

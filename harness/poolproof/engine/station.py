@@ -11,8 +11,7 @@ from poolproof.engine.auditor import Auditor
 from poolproof.engine.cases import NO_FAULT, Case, Clue
 from poolproof.engine.describe import clues, describe, struck_a_stranger
 from poolproof.engine.lane import Lane
-from poolproof.engine.site import Site
-from poolproof.engine.startup import Unwell, open_lane, start
+from poolproof.engine.startup import Unwell, start
 from poolproof.engine.steps import Recording
 from poolproof.engine.survey import Survey
 from poolproof.engine.trial import Inconclusive, Irregular, Missed, Skipped, Trial
@@ -54,10 +53,9 @@ class Station:
         self.on_doze: Callable[[bool], None] = lambda _: None
 
     @classmethod
-    async def open(
-        cls, site: Site, survey: Survey, pool_size: int | None = None, linked: bool = False
-    ) -> "Station":
-        station = cls(await open_lane(site, pool_size, linked), survey)
+    async def on(cls, lane: Lane, survey: Survey) -> "Station":
+        """Take over a lane that has just been opened."""
+        station = cls(lane, survey)
         try:
             await station.auditor.rule_off()
         except BaseException:

@@ -3,7 +3,8 @@
 from poolproof.engine.preflight import preflight
 from poolproof.engine.record import record
 from poolproof.engine.site import Site
-from poolproof.engine.startup import Unwell, refuse_broken_pooling
+from poolproof.engine.spares import Spares
+from poolproof.engine.startup import Unwell, open_lane, refuse_broken_pooling
 from poolproof.engine.station import Station
 from poolproof.engine.survey import Survey
 from poolproof.errors import SetupError
@@ -14,12 +15,12 @@ WAITED_SECONDS = 0.2  # a request that fails sooner was not waiting for the pool
 MOST_EXTRA_CONNECTIONS = 2
 
 
-async def survey_service(site: Site) -> Station:
+async def survey_service(site: Site, spares: Spares) -> Station:
     """A station whose survey is complete but for the reconciler. The caller closes it."""
     stalled: list[Unwell] = []
     while True:
         try:
-            station = await _survey(site)
+            station = await _survey(site, spares)
             break
         except Unwell as error:
             stalled.append(error)
@@ -41,12 +42,13 @@ async def survey_service(site: Site) -> Station:
     return station
 
 
-async def _survey(site: Site) -> Station:
-    station = await Station.open(site, Survey(site.config))
+async def _survey(site: Site, spares: Spares) -> Station:
+    station = await Station.on(await open_lane(site), Survey(site.config))
     try:
-        await preflight(station.lane, station.survey)
-        await record(station)
-        await station.auditor.rule_off()
+        async with spares.starting():
+            await preflight(station.lane, station.survey)
+            await record(station)
+            await station.auditor.rule_off()
     except BaseException as error:
         await station.close()
         if isinstance(error, SetupError):

@@ -8,6 +8,7 @@ from poolproof.checks.pool_size import Budget, Sized, advise
 from poolproof.config import placeholders, references
 from poolproof.durations import format_duration
 from poolproof.engine.cases import Case
+from poolproof.engine.startup import open_lane
 from poolproof.engine.station import Station
 from poolproof.engine.trial import Inconclusive, Skipped, Trial
 from poolproof.history.result import Table
@@ -35,9 +36,8 @@ async def sweep(trial: Trial) -> None:
     for size in sizes:
         capacity = survey.capacity + survey.workers * (size - site.pool_size)
         results.append(sized := Sized(size, capacity))
-        station = await Station.open(
-            site, replace(survey, capacity=capacity), size, trial.case.linked
-        )
+        lane = await open_lane(site, size, trial.case.linked)
+        station = await Station.on(lane, replace(survey, capacity=capacity))
         try:
             outcome = await station.run(Case(None, trial.case.fault, _try_size, (sized, mixes)))
         finally:

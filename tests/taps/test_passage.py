@@ -179,7 +179,7 @@ async def test_a_delayed_cancel_hits_whatever_runs_when_it_arrives(rig):
         await rig.until(lambda: rig.tap.delayed_cancels)
         victim = asyncio.create_task(connection.execute("select pg_sleep(30)"))
         await rig.sleeping()
-        assert not cancel.done()
+        assert not cancel.done() and rig.tap.newcomers
         await rig.tap.lift()
         await cancel
         with pytest.raises(psycopg.errors.QueryCanceled):
@@ -195,6 +195,7 @@ async def test_direct_tls(rig):
         assert connection.pgconn.ssl_in_use
         await connection.cancel_safe()
     assert rig.tap.cancels == 1
+    await rig.until(lambda: not rig.tap.newcomers)
 
 
 async def test_protocol_3_2_and_its_longer_cancel_key(rig):

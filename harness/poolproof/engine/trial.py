@@ -114,6 +114,7 @@ class Trial:
         """Give the service its turn to react to a request, or a hang-up, that shows nowhere."""
         await self.lane.responsive(self.survey.health, self.limits.pool_wait)
         await self.until(bool, REACTION_SECONDS)
+        await self.until(lambda: not self.tap.newcomers, self.limits.release)
 
     def trap(
         self,

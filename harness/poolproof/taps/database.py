@@ -40,6 +40,7 @@ class DatabaseTap:
         self.delayed_cancels: list[Callable[[], None]] | None = None  # a list holds them back
         self.cancels = 0  # that the server has dealt with
         self.connections_made = 0
+        self.newcomers: set[object] = set()  # connected, with no session yet: perhaps to cancel
         self.listener = sockets.Listener(host, lambda: _Client(self))
         self.vigil = Vigil()
         self._channels: list[Channel] = []
@@ -151,6 +152,7 @@ class _Client(asyncio.Protocol):
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
+        self._tap.newcomers.add(self)
 
     def data_received(self, data: bytes) -> None:
         if self._channel and not self._tls:
@@ -171,11 +173,12 @@ class _Client(asyncio.Protocol):
             self._transport.close()
 
     def connection_lost(self, error: Exception | None) -> None:
+        self._tap.newcomers.discard(self)
         if self._channel:
             self._channel.close(by_service=True)
         elif self._refused_tls and self._tap.certificate:
             self._tap.certificate.note_walkout(self._tap.source)
-            self._tap.journal.changed()
+        self._tap.journal.changed()
 
     def pause_writing(self) -> None:
         if self._channel:
@@ -216,6 +219,7 @@ class _Client(asyncio.Protocol):
                 self._channel = Channel(
                     connection, self._transport, self._write, tap.journal, tap.traps, tap.vigil
                 )
+                tap.newcomers.discard(self)
                 tap.admit(self._channel, packet, self._write)
                 if self._buffer:
                     self._channel.from_client(self._buffer)

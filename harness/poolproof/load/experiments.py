@@ -8,7 +8,7 @@ from poolproof.checks.books import unbalanced
 from poolproof.checks.load import Judgement
 from poolproof.engine.trial import Inconclusive, Skipped, Trial
 from poolproof.load import tables
-from poolproof.load.faults import FAULTS
+from poolproof.load.faults import DELAY_FACTOR, FAULTS
 from poolproof.load.phases import Phase
 from poolproof.load.traffic import Traffic, open_traffic
 
@@ -17,7 +17,6 @@ BYSTANDERS, FEWEST_BYSTANDERS = 105, 3
 LONGEST_SHORT_PHASE, LONG_PHASE, RECOVERY_SECONDS = 2.0, 3.0, 0.25
 BACKLOG_ALLOWED = 0.05  # of a phase's operations, unfinished at its end
 SOAK_WINDOW = 60.0
-FELT_AFTER = 2.5  # times the limit on pool wait
 Round = Callable[[Traffic], Awaitable[tuple[Judgement, list[Phase]]]]
 
 
@@ -153,15 +152,17 @@ async def _faulted(traffic: Traffic, name: str) -> tuple[Judgement, list[Phase]]
 async def inflict(traffic: Traffic, name: str, seconds: float) -> Phase:
     fault, clock = FAULTS[name], traffic.trial.clock
     phase = traffic.begin(name)  # a kill or a freeze happens within it
+    # So that the last operations of the phase before do not meet the fault.
+    await traffic.run(min(3 * max(operation.cost for operation in traffic.operations), 0.1))
     async with fault.apply(traffic):
         if fault.promise != "nothing":  # others take a moment to put in force
             phase = traffic.begin(name, traffic.load.spike if fault.spike else 1, at_once=True)
         phase.providers_slowed = "provider" in name and bool(traffic.lane.provider_links)
         await traffic.run(phase.began + seconds - clock())
         if name == "slow-provider":
-            # However late the first call came, a connection held across it must have time to show.
+            # However late the first call came, it meets the whole delay, and so a timeout if any.
             await traffic.until(lambda: phase.first_call, traffic.trial.limits.request)
-            felt = FELT_AFTER * traffic.mix.bounds.pool_wait + 1.5 * traffic.mix.bounds.allowance
+            felt = DELAY_FACTOR * traffic.mix.bounds.pool_wait + 1.5 * traffic.mix.bounds.allowance
             await traffic.run(phase.first_call + felt - clock())
     return phase
 

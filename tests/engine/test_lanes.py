@@ -2,6 +2,8 @@
 
 import sys
 
+import pytest
+
 from poolproof.stack.ports import reserve_port
 from support.runs import run_flawed
 
@@ -40,3 +42,13 @@ def test_a_service_at_a_fixed_address_is_started_once(tmp_path):
         service = {"command": serving_after(code), "url": f"http://127.0.0.1:{port}"}
         run_flawed(tmp_path, LEAKS, service=service).assert_passed()
     assert starts.read_text() == "x"
+
+
+@pytest.mark.parametrize(
+    ("start", "verdict"),
+    [("time.sleep(2.2)", "pass"), ("while time.process_time() < 2.2: pass", "skipped")],
+)
+def test_kills_are_spared_for_a_costly_start_and_not_for_a_delayed_one(tmp_path, start, verdict):
+    case, command = "kills/write/insert-parents/sigkill", serving_after(f"import time\n{start}")
+    ran = run_flawed(tmp_path, case, "baseline/-/*", service={"command": command, "jobs": 1})
+    assert case in ran.cases(verdict), ran.output

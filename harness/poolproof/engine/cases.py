@@ -19,7 +19,6 @@ Clue = Literal["whole", "rollback", "more-sql", "retry", "reconnect", "cancel", 
 # One that times things runs alone.
 Pace = Literal["quick", "slow", "slowest", "alone"]
 WAITING: tuple[Pace, ...] = ("slowest", "slow")
-SLOW_START_SECONDS = 2.0
 
 
 class Need(NamedTuple):
@@ -66,11 +65,11 @@ class Case:
 class Plan:
     """What a scenario script is given."""
 
-    def __init__(self, survey: Survey, thorough: bool, start_seconds: float) -> None:
+    def __init__(self, survey: Survey, thorough: bool, slow_start: bool) -> None:
         self.survey, self.config, self.thorough = survey, survey.config, thorough
         self.operations = survey.operations
         self.recoveries = survey.recoveries
-        self.slow_start = start_seconds > SLOW_START_SECONDS and not thorough
+        self.slow_start = slow_start and not thorough
         self.links_missing: str | None = None  # why there is no Toxiproxy, if there is none
 
     def steps_of(self, operation: Recording) -> list[Step]:

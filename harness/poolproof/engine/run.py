@@ -156,7 +156,7 @@ class Run:
         self._require_something_stuck(site)
 
     def _new_cases(self, site: Site, station: Station) -> list[Case]:
-        plan = Plan(station.survey, self.options.thorough, site.start_seconds)
+        plan = Plan(station.survey, self.options.thorough, site.slow_start)
         new = []
         for case in planning.make_cases(self.scripts, plan, site.stack.links_missing):
             if case.id not in self._planned:

@@ -33,6 +33,7 @@ class Site:
         self.migrated = False  # the template also holds what the service does on its first start
         self.every_route_runs_sql = False
         self.start_seconds = 0.0
+        self.slow_start = False
         self.jobs = config.service.jobs
         # More starts at once than cores would only make each slower, and miss limits.startup.
         self.starting = asyncio.Semaphore(CORES)

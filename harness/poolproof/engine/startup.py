@@ -6,16 +6,16 @@ from time import monotonic
 from poolproof.checks.session import lost_prepared_statements
 from poolproof.config import placeholders
 from poolproof.config.request import Request
-from poolproof.engine.cases import SLOW_START_SECONDS
 from poolproof.engine.lane import NO_SUCH_ROUTE, Lane
-from poolproof.engine.site import Site
+from poolproof.engine.site import CORES, Site
 from poolproof.errors import SetupError
 from poolproof.history.events import Exchange, Role
 from poolproof.history.findings import Finding
-from poolproof.stack.service import with_log
+from poolproof.stack.service import Service, with_log
 
 # A service that answers, but wrongly, for this long is not about to get ready.
 WRONG_ANSWERS_SECONDS = {False: 3.0, True: 20.0}  # by whether the status is a 5xx
+SLOW_START_SECONDS, SLOW_IDLE_START_SECONDS = 2.0, 10.0
 SHORTEST_SECRET = 12
 MANY_TABLES = 10
 ELSEWHERE = (
@@ -87,7 +87,9 @@ async def start(lane: Lane) -> None:
             await lane.stop()
             await lane.become_template()
             raise _NewTemplate
-        lane.site.start_seconds = lane.site.start_seconds or monotonic() - began
+        if not lane.site.start_seconds:
+            lane.site.start_seconds = monotonic() - began
+            lane.site.slow_start = _is_slow_start(lane, service)
     if not lane.is_set_up:
         if config.setup and _has_values(config.bystander, lane):
             await _try(lane, "The bystander", config.bystander, "bystander")
@@ -104,6 +106,16 @@ async def start(lane: Lane) -> None:
         raise Unwell("The bystander", exchange, lane)
     service.find_workers({lane.tap.listener.port, lane.values["port"]})
     lane.warm.add(None)
+
+
+def _is_slow_start(lane: Lane, service: Service) -> bool:
+    """By CPU time where that can be seen, so that a busy machine does not change the plan."""
+    seconds = lane.site.start_seconds
+    if lane.config.service.kill:  # the work is done in a container
+        return seconds > SLOW_START_SECONDS
+    if seconds * CORES < SLOW_START_SECONDS:
+        return False
+    return seconds > SLOW_IDLE_START_SECONDS or service.cpu_seconds() > SLOW_START_SECONDS
 
 
 def _migrated_slowly(lane: Lane, began: float) -> bool:

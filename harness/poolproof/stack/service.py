@@ -131,6 +131,15 @@ class Service:
                 self.workers.append(pid)
         return max(connected, 1)
 
+    def cpu_seconds(self) -> float:
+        import psutil
+
+        total = 0.0
+        for pid in self.process.members():
+            with contextlib.suppress(psutil.Error):
+                total += sum(psutil.Process(pid).cpu_times()[:4])  # its ended children's too
+        return total
+
     def worker_died(self) -> bool:
         return bool(self.workers) and not set(self.workers) <= set(self.process.members())
 

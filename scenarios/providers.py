@@ -73,7 +73,9 @@ async def latency(trial: Trial) -> None:
 
 
 async def never_answer(trial: Trial, effect: bool) -> None:
-    await gives_up(trial, await trial.hold_call(effect=effect))
+    held = await trial.hold_call(effect=effect)
+    if await gives_up(trial, held) and not effect:
+        held.reset()  # the service may reply before it hangs up, and letting go would take effect
 
 
 async def answer(trial: Trial, status: Literal[402, 429, 500], effect: bool) -> None:

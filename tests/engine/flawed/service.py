@@ -215,6 +215,10 @@ async def add_job(request):
         await run(connection, f"insert into jobs values ('{name}') on conflict do nothing")
     if "webhook" in TRAITS:
         await call("POST", "/events", key=name, json={"name": name})
+    if "sends-again" in FLAWS:  # and leaves the first call open
+        first = asyncio.create_task(call("POST", "/events", json={"name": name}))
+        if not (await asyncio.wait([first], timeout=0.5))[0]:
+            await call("POST", "/events", json={"name": name})
     return web.json_response({}, status=202)
 
 

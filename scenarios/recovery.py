@@ -30,9 +30,11 @@ def around_an_effect(plan: Plan, step: Step) -> Iterator[Case]:
         yield Case(step, "reset-after-effect+client-retry", reset_and_retry, scenario="providers")
         yield Case(step, "sigkill-after-effect+client-retry", kill_and_retry, scenario="kills")
         if plan.config.recovery:
-            yield Case(step, "late-reply+reconciler", race_the_reconciler, scenario="providers")
+            fault = "late-reply+reconciler"
+            yield Case(step, fault, race_the_reconciler, scenario="providers", reconciles=True)
     if provider.keys_expire:
-        yield Case(step, "sigkill-after-effect+expired-key", expire_keys, scenario="kills")
+        fault = "sigkill-after-effect+expired-key"
+        yield Case(step, fault, expire_keys, scenario="kills", reconciles=True)
     if any(route.webhook for route in provider.routes):
         yield Case(step, "early-webhook", early_webhook, scenario="providers")
 

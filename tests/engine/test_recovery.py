@@ -155,3 +155,36 @@ def test_work_lost_in_a_case_that_turned_out_not_to_apply_is_still_a_finding(tmp
     idle = {**BOOKS, "command": [sys.executable, "-c", "pass"], "mode": "once"}
     ran = run_jobs(tmp_path, "mine/*", route={}, recovery=idle, scenarios=["mine.py"])
     assert (ran.code, ran.kinds()) == (1, {"not-reconciled"}), ran.output
+
+
+WHOSE_WORK = """
+from poolproof.api import Case, Inconclusive
+
+def cases(plan):
+    for work in plan.recoveries[:1]:
+        yield (first := Case(plan.operations[0], "no-fault", leave_work))
+        call = next(step for step in work.steps if step.effect)
+        yield Case(call, "held", look, needs=first.if_seen("whole"))
+
+async def leave_work(trial):
+    await trial.replied(trial.send())
+
+async def look(trial):
+    if (await trial.hold_call()).call.reference != trial.values["case"]:
+        raise Inconclusive("the reconciler was held at the work of another case")
+"""
+
+
+def test_a_fault_in_the_reconciler_meets_the_work_of_its_own_case(tmp_path):
+    (tmp_path / "mine.py").write_text(WHOSE_WORK)
+    settings = {"scenarios": ["mine.py"], "arguments": ["--jobs", "1"]}
+    ran = run_jobs(tmp_path, "mine/*", route={"at_least_once": True}, recovery=RELAY, **settings)
+    ran.assert_passed()
+    assert len(ran.cases("pass")) == 2
+
+
+@pytest.mark.parametrize(("fault", "code"), [("silent", 1), ("silent-before-effect", 0)])
+def test_sending_again_is_a_duplicate_only_if_the_silent_call_had_its_effect(tmp_path, fault, code):
+    only, outside = f"providers/job/post-events/{fault}", {"outside": {"routes": [EVENTS]}}
+    ran = run_flawed(tmp_path, only, operations=["job"], providers=outside, flaw="sends-again")
+    assert ran.code == code, ran.output

@@ -41,8 +41,12 @@ class Case:
     needs: list[Need] = field(default_factory=list)
     pace: Pace = "quick"
     linked: bool = False  # it needs Toxiproxy on the service's links
+    reconciles: bool = False  # it meddles with recovery, so other cases' work must be done first
     order: int = field(default=0, init=False)  # in reports
     turn: int = field(default=0, init=False)  # in running
+
+    def __post_init__(self) -> None:
+        self.reconciles |= bool(self.operation and self.operation.stranded_by)
 
     @property
     def step(self) -> Step | None:

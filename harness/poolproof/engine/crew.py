@@ -144,6 +144,8 @@ class Worker:
         return await self._move(linked=linked)
 
     async def _run(self, case: Case) -> None:
+        if case.reconciles:
+            await self._audit()
         crew, station = self._crew, await self._station_for(case.linked)
         if case.pace == "alone":
             await crew.spares.discard()

@@ -112,6 +112,7 @@ def make_cases(scripts: Sequence[Script], plan: Plan, links_missing: str | None)
         # Scenarios take turns, so that each one's likeliest faults come early.
         turns[case.scenario] += 1
         case.turn = order + MAX_CASES if case.scenario in COSTLY else turns[case.scenario]
+        case.turn += 2 * MAX_CASES * case.reconciles  # together, so that one audit serves them all
         case.skip = case.skip or (links_missing if case.linked else None)
         if case.pace in WAITING and not (case.operation and case.operation.does_damage):
             continue  # the run is as long as these, so they wait for nothing

@@ -1,13 +1,14 @@
-# Needs only Python 3.11 or later. Each target sets up what it uses, in .venv.
+# Needs only Python 3.14. Each target sets up what it uses, in .venv.
 
-PYTHON ?= python3
+# A later Python works too, with a C compiler: hdrhistogram publishes no wheel for it.
+PYTHON ?= $(shell python3.14 -V >/dev/null 2>&1 && echo python3.14 || echo python3)
 CONFIG ?= examples/checkout/poolproof.toml
 ARGS ?=
 # Tests mostly wait, so two workers share a core.
 WORKERS ?= $(shell n=$$(nproc 2>/dev/null || getconf _NPROCESSORS_ONLN); echo $$((n > 8 ? 16 : 2 * n)))
 
 TOXIPROXY := github.com/Shopify/toxiproxy/v2
-TOXIPROXY_VERSION := 2.11.0
+TOXIPROXY_VERSION := 2.13.0
 
 # A service's `python` or `uvicorn` is this environment's. The shell reads the paths from
 # variables, so any character in them is safe.
@@ -38,8 +39,8 @@ install: .venv/.installed toxiproxy
 install-dev: .venv/.installed-dev toxiproxy
 
 .venv/bin/pip:
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
-		{ echo "poolproof needs Python 3.11 or later: make PYTHON=python3.12" >&2; exit 2; }
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 14))' || \
+		{ echo "poolproof needs Python 3.14 or later: make PYTHON=/path/to/python3.14" >&2; exit 2; }
 	$(PYTHON) -m venv .venv
 
 .venv/.installed: pyproject.toml | .venv/bin/pip

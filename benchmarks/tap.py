@@ -90,7 +90,7 @@ class Bench:
         self.routes: dict[str, Route] = {}
 
     @classmethod
-    async def open(cls, stack: Stack) -> "Bench":
+    async def open(cls, stack: Stack) -> Bench:
         self = cls(stack, await stack.postgres.create_database())
         await self.tap.listener.open()
         link = await stack.link(stack.postgres.tcp)

@@ -22,7 +22,7 @@ jobs:
       - uses: actions/checkout@v5
       - uses: actions/setup-python@v6
         with:
-          python-version: "3.12"
+          python-version: "3.14"
       - run: pip install -r requirements.txt # your service's own dependencies
       - run: pipx install "$POOLPROOF"
       # Only the merged report goes to the job summary.

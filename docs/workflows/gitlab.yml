@@ -4,7 +4,7 @@ variables:
   POOLPROOF: git+https://git.example.com/poolproof.git
 
 .poolproof:
-  image: python:3.12
+  image: python:3.14
   stage: test
   before_script:
     - python -m venv /opt/poolproof

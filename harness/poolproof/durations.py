@@ -8,7 +8,7 @@ def parse_duration(text: str) -> float:
     compact = "".join(text.lower().split()).removeprefix("pt")
     try:
         seconds = durationpy.from_str(compact).total_seconds()
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         seconds = -1
     if seconds <= 0:
         raise ValueError(f"{text!r} is not a positive duration; write it like 250ms, 3s or 2m")

@@ -73,7 +73,7 @@ def _samples(scrape: str) -> list[Sample]:
     lines = [line for line in scrape.splitlines() if not line.lstrip().startswith("#")]
     try:
         families = list(text_string_to_metric_families("\n".join(lines)))
-    except (ValueError, IndexError):
+    except ValueError, IndexError:
         raise ValueError("the text is not in the Prometheus format") from None
     return [sample for family in families for sample in family.samples]
 

@@ -71,7 +71,7 @@ def test_fastapis_own_document_with_a_model_that_holds_itself(tmp_path):
     class Book(BaseModel):
         pages: int
         tags: list[str]
-        sequel: "Book | None"
+        sequel: Book | None
 
     app = FastAPI()
 

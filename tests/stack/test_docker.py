@@ -35,7 +35,7 @@ def test_published_ports_work_and_stay_on_loopback():
 @pytest.mark.parametrize(
     ("variables", "start", "end"),
     [
-        ({}, "docker: PostgreSQL", "Toxiproxy 2.11.0"),
+        ({}, "docker: PostgreSQL", "Toxiproxy 2.13.0"),
         ({"POOLPROOF_IMAGE_POSTGRES": NO_IMAGE}, "local: PostgreSQL", "connection refused)"),
         ({"POOLPROOF_IMAGE_TOXIPROXY": NO_IMAGE}, "local: PostgreSQL", "Toxiproxy image)"),
     ],

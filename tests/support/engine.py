@@ -10,7 +10,7 @@ PYTHON_IMAGE = "poolproof-test/python"  # the standard library alone: mount the 
 ENGINE_ENV = {
     "DOCKER_HOST": f"unix:///run/{NAME}/docker.sock",
     "POOLPROOF_IMAGE_POSTGRES": "poolproof-test/postgres",
-    "POOLPROOF_IMAGE_TOXIPROXY": "poolproof-test/toxiproxy:2.11.0",
+    "POOLPROOF_IMAGE_TOXIPROXY": "poolproof-test/toxiproxy:2.13.0",
     "POOLPROOF_IMAGE_PGBOUNCER": "poolproof-test/pgbouncer",
 }
 

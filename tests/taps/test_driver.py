@@ -45,7 +45,7 @@ class Service:
                     return web.Response(status=302, headers={"Set-Cookie": cookie, "Location": "/"})
                 case "/large":
                     return web.json_response(["x" * 4 * KEPT_BYTES] * 40)
-        except (asyncio.CancelledError, ConnectionError):
+        except asyncio.CancelledError, ConnectionError:
             self.left += 1
             raise
         return web.Response(body=self.bodies[-1])

@@ -109,7 +109,7 @@ async def read_order(request: web.Request) -> tuple[str, dict[int, int]]:
             and 0 < len(quantities) == len(items)
             and all(0 < p < 2**63 and 0 < n <= MAX_QUANTITY for p, n in quantities.items())
         )
-    except (ValueError, LookupError, TypeError, AttributeError, OverflowError):
+    except ValueError, LookupError, TypeError, AttributeError, OverflowError:
         valid = False
     if not valid:
         raise Refusal(400, "expected a ref, and items that each have a product and a quantity")

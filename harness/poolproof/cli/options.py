@@ -5,13 +5,11 @@ import asyncio
 import signal
 from collections.abc import Coroutine
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from poolproof.durations import parse_duration
 from poolproof.errors import HarnessError, SetupError
 from poolproof.history.result import EXIT_CODES, Result
-
-T = TypeVar("T")
 
 
 def duration(text: str) -> float:
@@ -32,7 +30,7 @@ def add_out(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def run_until_signalled(work: Coroutine[Any, Any, T], secrets: set[str]) -> T:
+def run_until_signalled[T](work: Coroutine[Any, Any, T], secrets: set[str]) -> T:
     """SIGTERM is an interrupt too. No error's message leaves with a secret in it."""
     import uvloop
 

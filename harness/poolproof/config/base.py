@@ -95,4 +95,5 @@ Text = Annotated[str, BeforeValidator(_text, json_schema_input_type=str | float 
 Command = Annotated[list[Text], BeforeValidator(_words, json_schema_input_type=str | list[str])]
 Expression = Annotated[str, AfterValidator(_expression)]
 Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=100)]
+# Not a `type` statement: pydantic would give each use a definition of its own in the schema.
 OneOrMore = Annotated[list[T], BeforeValidator(_as_list, json_schema_input_type=Any)]

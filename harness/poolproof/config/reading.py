@@ -6,7 +6,7 @@ import tomllib
 import unicodedata
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
@@ -17,7 +17,6 @@ from poolproof.config.settings import Config
 from poolproof.errors import SetupError
 
 MAX_BYTES = 10_000_000
-M = TypeVar("M", bound=BaseModel)
 
 
 def read_config(path: Path) -> Config:
@@ -49,7 +48,7 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise SetupError(f"{path}: not valid TOML: {error}{hint}") from None
 
 
-def validate(model: type[M], table: Any, path: Path) -> M:
+def validate[M: BaseModel](model: type[M], table: Any, path: Path) -> M:
     try:
         return model.model_validate(table)
     except ValidationError as error:

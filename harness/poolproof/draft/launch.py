@@ -127,7 +127,7 @@ def _scripts(project: Project) -> dict[str, str]:
     try:
         package: Any = json.loads(project.files["package.json"])
         return {name: str(script) for name, script in package["scripts"].items()}
-    except (KeyError, TypeError, AttributeError, ValueError):
+    except KeyError, TypeError, AttributeError, ValueError:
         return {}
 
 

@@ -47,7 +47,7 @@ def _parsed(project: Project) -> Iterator[tuple[str, ast.Module]]:
         try:
             with warnings.catch_warnings(action="ignore"):
                 module = ast.parse(text)
-        except (SyntaxError, ValueError, RecursionError):
+        except SyntaxError, ValueError, RecursionError:
             continue  # written for a newer Python, perhaps; the other files may still tell
         yield name, module
 

@@ -46,7 +46,7 @@ def argument(call: ast.Call, name: str, position: int | None = None) -> ast.expr
 def constant(node: ast.expr | None) -> Any:
     try:
         return ast.literal_eval(node) if node else None
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         return None
 
 

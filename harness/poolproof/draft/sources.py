@@ -51,7 +51,7 @@ def _load(path: Path) -> Any:
         return json.loads(path.read_bytes()) if is_json else yaml.safe_load(path.read_bytes())
     except OSError as error:
         raise SetupError(f"cannot read {path}: {error.strerror}") from None
-    except (UnicodeDecodeError, yaml.reader.ReaderError):
+    except UnicodeDecodeError, yaml.reader.ReaderError:
         raise SetupError(f"{path} is not UTF-8 text; save it as UTF-8") from None
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""

@@ -1,7 +1,5 @@
 """A case, and the plan that scenario scripts make their cases from."""
 
-from __future__ import annotations
-
 from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import KW_ONLY, dataclass, field
 from typing import TYPE_CHECKING, Any, Concatenate, Literal, NamedTuple

@@ -53,7 +53,7 @@ class Station:
         self.on_doze: Callable[[bool], None] = lambda _: None
 
     @classmethod
-    async def on(cls, lane: Lane, survey: Survey) -> "Station":
+    async def on(cls, lane: Lane, survey: Survey) -> Station:
         """Take over a lane that has just been opened."""
         station = cls(lane, survey)
         try:

@@ -5,8 +5,6 @@ shape and occurrence. BEGIN, COMMIT and the like are the same for everybody, so 
 the operation's statement that they follow.
 """
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Collection, Hashable, Sequence

@@ -3,8 +3,6 @@
 All times are time.monotonic(). No record holds a literal from the service's SQL.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 

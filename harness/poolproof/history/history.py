@@ -3,11 +3,8 @@
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TypeVar
 
 from poolproof.history.events import Call, Connection, Exchange, Role, Sql, Statement, Strike
-
-L = TypeVar("L")
 
 
 @dataclass(frozen=True)
@@ -40,7 +37,7 @@ class History:
     strikes: list[Strike] = field(default_factory=list)
     looks: list[object] = field(default_factory=list)
 
-    def seen(self, kind: type[L]) -> list[L]:
+    def seen[L](self, kind: type[L]) -> list[L]:
         return [look for look in self.looks if isinstance(look, kind)]
 
     def sent(self, *roles: Role) -> list[Exchange]:

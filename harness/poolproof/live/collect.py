@@ -7,7 +7,6 @@ from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import AsyncExitStack
 from functools import partial
 from ssl import SSLError
-from typing import TypeVar
 
 import asyncpg
 
@@ -16,7 +15,6 @@ from poolproof.live.samples import Queue, Sample, Unreadable, Window
 from poolproof.live.server import FAILURES, Server
 from poolproof.live.settings import Settings
 
-T = TypeVar("T")
 Reader = Callable[[float], Coroutine[None, None, None]]  # given the window's origin
 
 _SHORTEST_INTERVAL = 0.15
@@ -130,7 +128,7 @@ def _readers(
     return readers
 
 
-async def _keep_reading(
+async def _keep_reading[T](
     source: str,
     read: Callable[[], Awaitable[T]],
     readings: list[tuple[float, T]],

@@ -92,7 +92,7 @@ class Window:
     samples: list[Sample] = field(default_factory=list)
     refusals: list[tuple[float, str]] = field(default_factory=list)  # no slot for the probe
     visits: list[Visit] = field(default_factory=list)
-    scrapes: "list[tuple[float, PoolFigures]]" = field(default_factory=list)
+    scrapes: list[tuple[float, PoolFigures]] = field(default_factory=list)
     queues: list[tuple[float, Queue]] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)  # why a source could not be read
 

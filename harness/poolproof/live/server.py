@@ -95,7 +95,7 @@ class Server:
             )
         except asyncpg.ClientConfigurationError as error:
             raise SetupError(f"the connection settings cannot be used: {error}") from None
-        except (ValueError, OverflowError):
+        except ValueError, OverflowError:
             raise SetupError("the connection settings have an invalid host or port") from None
         facts = await self._connection.fetchrow(_FACTS)
         self.database, self.role, self.version, self._usable = facts

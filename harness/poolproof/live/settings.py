@@ -63,6 +63,6 @@ class Settings:
     log: Path | None = None
     log_pid: str = "backend_pid"
     log_request_id: str = "request_id"
-    failing: "Request | None" = field(default=None, repr=False)
+    failing: Request | None = field(default=None, repr=False)
     prometheus: Path | None = None
     pushgateway: str | None = field(default=None, repr=False)

@@ -69,7 +69,7 @@ class Judged:
 class ConfigFile(pytest.File):
     _waiting: running.Execution | None = None  # it has planned, and waits for pytest's selection
 
-    def collect(self) -> Iterator["CaseTest"]:
+    def collect(self) -> Iterator[CaseTest]:
         plugins = self.config.pluginmanager
         if not plugins.has_plugin(Hooks.NAME):
             plugins.register(Hooks(), Hooks.NAME)

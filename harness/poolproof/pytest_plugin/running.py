@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TypeVar, cast
+from typing import cast
 
 import pytest
 import uvloop
@@ -24,8 +24,6 @@ from poolproof.engine.run import Chooser, Options, Run
 from poolproof.errors import HarnessError, SetupError
 from poolproof.history.result import Result
 from poolproof.report.redact import redact
-
-T = TypeVar("T")
 
 
 def read(path: Path) -> Config:
@@ -86,7 +84,7 @@ def turn(config: pytest.Config, path: Path) -> Iterator[Path | None]:
         yield folder
 
 
-def once(config: pytest.Config, path: Path, name: str, work: Callable[[], T]) -> T | str:
+def once[T](config: pytest.Config, path: Path, name: str, work: Callable[[], T]) -> T | str:
     """The result of the work, or why there is none. One worker does it, and the rest read it."""
 
     def attempt() -> T | str:

@@ -4,14 +4,12 @@ import re
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
-from typing import TypeVar
 
 from poolproof.errors import SetupError
 from poolproof.history.findings import Finding
 from poolproof.history.result import CaseResult, Coverage, Result, StepCoverage
 from poolproof.report.causes import cause
 
-T = TypeVar("T")
 _TELLING_FIRST = ["fail", "inconclusive", "pass", "skipped"]
 
 
@@ -69,7 +67,7 @@ def _numbered(runs: list[tuple[Path, Result]]) -> tuple[dict[int, Result], int]:
     return shards, total
 
 
-def _distinct(items: Iterable[T]) -> list[T]:
+def _distinct[T](items: Iterable[T]) -> list[T]:
     kept: list[T] = []
     for item in items:
         if item not in kept:

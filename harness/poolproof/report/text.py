@@ -5,9 +5,7 @@ import math
 import re
 import sys
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
-
-T = TypeVar("T")
+from typing import Any, cast
 
 # These hold words of ours that the reports branch on.
 _KEYWORDS = {"command", "verdict", "kind", "severity", "lane", "state", "diagnosis", "started"}
@@ -18,7 +16,7 @@ _UNPRINTABLE = re.compile(
 )
 
 
-def rewrite(value: T, change: Callable[[str, str], str], field: str = "") -> T:
+def rewrite[T](value: T, change: Callable[[str, str], str], field: str = "") -> T:
     """Copy a value, with change(text, name of its field) in place of each string.
 
     NaN and infinity, which neither JSON nor a chart can hold, become None.
@@ -50,7 +48,7 @@ def printable(text: str) -> str:
     return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], plain)
 
 
-def inert(value: T) -> T:
+def inert[T](value: T) -> T:
     return rewrite(value, lambda text, _: printable(text))
 
 

@@ -3,12 +3,11 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 from poolproof.errors import HarnessError
 from poolproof.stack.address import Address
 
-T = TypeVar("T")
 START_LIMIT = 60.0
 ANSWER_LIMIT = 5.0
 DEFAULT_POSTGRES = "17"  # when one has to be downloaded
@@ -61,7 +60,7 @@ async def failure(server: Server, what: str) -> str:
     return "\n  ".join([f"{what}. Its log ends:", *lines]) if lines else what
 
 
-async def until_ready(
+async def until_ready[T](
     server: Server,
     name: str,
     attempt: Callable[[], Awaitable[T]],

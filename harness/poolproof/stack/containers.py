@@ -11,7 +11,7 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from poolproof.errors import HarnessError, SetupError
 from poolproof.stack import docker_engine, scram, sweeper
@@ -20,16 +20,15 @@ from poolproof.stack.backend import INITDB, PSQL, START_LIMIT, Cluster, Server
 from poolproof.stack.docker_engine import Engine, in_background
 from poolproof.stack.keeper import Keeper
 
-T = TypeVar("T")
 IMAGES = {
     "postgres": "postgres:{version}",
-    "toxiproxy": "ghcr.io/shopify/toxiproxy:2.11.0",
+    "toxiproxy": "ghcr.io/shopify/toxiproxy:2.13.0",
     "pgbouncer": "edoburu/pgbouncer:v1.23.1-p3",
 }
 _starting = threading.Lock()
 
 
-async def _docker(task: str, action: Callable[[], T]) -> T:
+async def _docker[T](task: str, action: Callable[[], T]) -> T:
     import docker
 
     try:

@@ -9,11 +9,10 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from poolproof.errors import SetupError
 
-T = TypeVar("T")
 DEFAULT_SOCKET = "/var/run/docker.sock"
 
 
@@ -42,7 +41,7 @@ def connect() -> Engine:
     try:
         client = docker.DockerClient(host, timeout=5)
         info = client.info()
-    except (docker.errors.DockerException, OSError):
+    except docker.errors.DockerException, OSError:
         raise SetupError(f"no Docker engine answers at {host}") from None
     client.api.timeout = 120
     in_vm = sys.platform == "darwin" or "Docker Desktop" in info.get("OperatingSystem", "")
@@ -68,7 +67,7 @@ def ensure_image(engine: Engine, image: str) -> None:
         raise SetupError(f"cannot get the image {image}: {reason}") from None
 
 
-async def in_background(action: Callable[[], T]) -> T:
+async def in_background[T](action: Callable[[], T]) -> T:
     """As `asyncio.to_thread`, but a long pull does not hold up the exit after Ctrl-C."""
     result: Future[T] = Future()
     result.set_running_or_notify_cancel()

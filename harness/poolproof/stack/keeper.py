@@ -80,6 +80,6 @@ class Keeper:
         with self._lock:
             try:
                 print(json.dumps(message), file=self._pipe, flush=True)
-            except (BrokenPipeError, ValueError):
+            except BrokenPipeError, ValueError:
                 return False
         return True

@@ -6,14 +6,13 @@ import threading
 from collections.abc import AsyncIterator, Callable
 from contextlib import ExitStack, asynccontextmanager, suppress
 from functools import partialmethod
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from poolproof.errors import HarnessError, SetupError
 from poolproof.stack.address import LOOPBACK, Address
 from poolproof.stack.backend import ANSWER_LIMIT, Backend, Server, failure, until_ready
 from poolproof.stack.ports import reserve_port
 
-T = TypeVar("T")
 PUBLISHED_LINKS = 64
 
 
@@ -69,7 +68,7 @@ class Toxiproxy:
         await until_ready(server, "Toxiproxy", self.check, (HarnessError,))
         return self
 
-    async def link(self, upstream: Address) -> "Link":
+    async def link(self, upstream: Address) -> Link:
         if upstream.host not in (LOOPBACK, "localhost"):
             raise ValueError(f"a link leads to a TCP port on loopback, not to {upstream.host}")
         if not self.free_ports:
@@ -87,7 +86,7 @@ class Toxiproxy:
             raise HarnessError(await failure(self.server, "Toxiproxy has stopped"))
         await self.call("answer", lambda api: api.proxies())
 
-    async def call(self, task: str, action: Callable[[Any], T], extra: float = 0) -> T:
+    async def call[T](self, task: str, action: Callable[[Any], T], extra: float = 0) -> T:
         def in_thread() -> T:
             import toxiproxy.api
 
@@ -153,7 +152,7 @@ class Link:
             self._toxiproxy.free_ports.append(self.address.port)
 
     @asynccontextmanager
-    async def _changed(
+    async def _changed[T](
         self, what: str, do: Callable[[Any], T], undo: Callable[[Any], None], extra: float = 0
     ) -> AsyncIterator[T]:
         doing = asyncio.ensure_future(self._call(f"add {what}", do))

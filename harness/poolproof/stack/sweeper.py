@@ -68,7 +68,7 @@ def _process_table(mark: bytes, since: int) -> Iterator[tuple[int, int, int, boo
             # A zombie with threads left is still dying, and still holds its sockets.
             if (stat[0] in b"ZX" and int(stat[17]) <= 1) or int(stat[19]) < since:
                 continue
-        except (OSError, IndexError):
+        except OSError, IndexError:
             continue
         marked = False
         with suppress(OSError):

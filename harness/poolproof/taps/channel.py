@@ -4,8 +4,6 @@ While no trap is set, bytes are forwarded first and read afterwards, so that our
 overlaps with the other side's work instead of adding to its latency.
 """
 
-from __future__ import annotations
-
 import asyncio
 from collections import deque
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """The database tap: a PostgreSQL proxy that records every statement and can hold any of them."""
 
-from __future__ import annotations
-
 import asyncio
 import ssl
 from collections.abc import Callable, Coroutine
@@ -169,7 +167,7 @@ class _Client(asyncio.Protocol):
                 self._open(data)
             elif data:
                 self._channel.from_client(data)
-        except (ProtocolError, ssl.SSLError):
+        except ProtocolError, ssl.SSLError:
             self._transport.close()
 
     def connection_lost(self, error: Exception | None) -> None:

@@ -1,7 +1,5 @@
 """Sends requests to the service, each on a connection of its own and never twice."""
 
-from __future__ import annotations
-
 import asyncio
 import socket
 from collections.abc import Generator, Mapping
@@ -148,7 +146,7 @@ class Driver:
             exchange.ending = "timeout"
         except aiohttp.ClientConnectorError:
             exchange.ending = "refused"
-        except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, _Dropped):
+        except aiohttp.ClientError, aiohttp.http.HttpProcessingError, _Dropped:
             exchange.ending = "dropped"
         else:
             body = b"".join(chunks)

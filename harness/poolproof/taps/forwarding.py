@@ -30,5 +30,5 @@ async def relay(base: str, request: web.BaseRequest, body: bytes) -> Reply | Non
             allow_redirects=False,
         ) as response:
             return Reply(response.status, await response.read(), _relayed(response.headers))
-    except (aiohttp.ClientError, TimeoutError):
+    except aiohttp.ClientError, TimeoutError:
         return None

@@ -2,13 +2,10 @@
 
 import asyncio
 from collections.abc import Callable
-from typing import Generic, TypeVar
 
 from poolproof.history.history import History, Usual
 
 Condition = Callable[[], object]
-Event = TypeVar("Event")
-Held = TypeVar("Held")
 
 
 def _expire(future: asyncio.Future[bool]) -> None:
@@ -45,7 +42,7 @@ class Journal:
             del self._waiting[future]
 
 
-class Trap(Generic[Event, Held]):
+class Trap[Event, Held]:
     """Holds up to `count` of the statements or calls that match, or hands them to `then`."""
 
     def __init__(
@@ -67,7 +64,9 @@ class Trap(Generic[Event, Held]):
             self.then(held)
 
 
-def first_match(traps: list[Trap[Event, Held]], event: Event) -> Trap[Event, Held] | None:
+def first_match[Event, Held](
+    traps: list[Trap[Event, Held]], event: Event
+) -> Trap[Event, Held] | None:
     """Every trap sees every event, since some of them count occurrences."""
     matching = [trap for trap in traps if trap.matches(event) and trap.count > 0]
     return matching[0] if matching else None

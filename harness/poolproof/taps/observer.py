@@ -86,7 +86,7 @@ class Observer:
                     # A script's own BEGIN would freeze pg_stat_activity, or fail all that follows.
                     if not connection.is_closed() and connection.is_in_transaction():
                         await connection.execute("rollback", timeout=TIMEOUT)
-        except (asyncpg.LockNotAvailableError, asyncpg.DeadlockDetectedError):
+        except asyncpg.LockNotAvailableError, asyncpg.DeadlockDetectedError:
             raise Blocked(f"{key} waited for a lock that the service holds") from None
         except TimeoutError:
             what = key or "the observer"

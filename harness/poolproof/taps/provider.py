@@ -1,7 +1,5 @@
 """The provider stub: plays outside HTTP services, keeps their ledger, and can hold any call."""
 
-from __future__ import annotations
-
 import asyncio
 import contextlib
 import json

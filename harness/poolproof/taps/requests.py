@@ -82,9 +82,9 @@ def judge(request: Request, prepared: Prepared, body: bytes) -> tuple[str, dict[
         if prepared.expect and not jmespath.search(f"!!({prepared.expect})", reply):
             return f"`{request.expect}` is not true of the reply", {}
         captured = {name: jmespath.search(path, reply) for name, path in request.capture.items()}
-    except (jmespath.exceptions.JMESPathError, TypeError):
+    except jmespath.exceptions.JMESPathError, TypeError:
         return "`expect` or `capture` does not fit the reply", {}
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return "the reply is not JSON", {}
     for name, value in captured.items():
         if value is None:

@@ -39,7 +39,7 @@ class Client:
             return "no reply in time"
         except ConnectionRefusedError:
             return "connection refused"
-        except (OSError, HTTPParseError):
+        except OSError, HTTPParseError:
             return "connection lost"
         except SetupError:
             return "a captured value does not fit in a header"

@@ -105,7 +105,7 @@ def ordinary_user():
     nobody = pwd.getpwnam("nobody")
     account = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
     check = ["-c", f"import os; os.listdir({sysconfig.get_path('purelib')!r})"]
-    for python in sys.executable, f"/usr/bin/python3.{sys.version_info.minor}":
+    for python in os.path.realpath(sys.executable), f"/usr/bin/python3.{sys.version_info.minor}":
         if not subprocess.run(["env", python, *check], capture_output=True, **account).returncode:
             return account, python
     pytest.skip("needs a Python of this version, and packages, that `nobody` can read")

@@ -119,3 +119,11 @@ def test_a_warning_is_shown_and_fails_nothing():
     found.cases = ["a"]
     with pytest.warns(PoolproofWarning, match=r"retry-storm: no \\x1b"):
         assert outcome(passing("a", "b", findings=[found]), "a") == "passed"
+
+
+def test_a_project_that_makes_warnings_errors_passes(tmp_path):
+    flawed_config(tmp_path)
+    options = ["-W", "error", "-p", "no:asyncio", "-k", f"{FINE} or load/"]
+    ran = run_pytest(tmp_path, "poolproof.toml", *options)
+    assert ran.outcomes == {FINE: "passed", "load/-/-/no-fault": "passed"}, ran.output
+    assert ran.code == 0, ran.output

@@ -1,6 +1,10 @@
 """Durations to within 1%, in fixed memory. Merging two loses nothing."""
 
-from hdrh.histogram import HdrHistogram
+import warnings
+
+# Its import warns of a ctypes change, which would fail a pytest run that makes warnings errors.
+with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+    from hdrh.histogram import HdrHistogram
 
 MICROSECONDS = 1_000_000
 LONGEST = 3600 * MICROSECONDS

@@ -10,6 +10,8 @@ INVARIANT = {
 }
 NO_QUEUE = {"env": {"WAIT": "0"}}
 IMPATIENT = {"env": {"IMPATIENT": "1"}}
+# The service gives up on a call before the bystander's limit is reached.
+GIVES_UP = {"limits": {"pool_wait": "1500ms"}, "traits": "hangs-up-last"}
 
 # flaw, the case that shows it, what it is found as, and settings
 ERRORS = [
@@ -41,6 +43,8 @@ ERRORS = [
     ("connection-across-call", "providers/quote/get-rates/slow", "held-across-call", {}),
     ("connection-across-call", "providers/quote/get-rates/slow", "held-across-call", {"service": {"pool_size": 3}}),
     ("transaction-across-call", "providers/quote/get-rates/slow", "held-across-call", {"traits": "second-pool"}),
+    ("transaction-across-call", "providers/quote/get-rates/slow", "held-across-call", GIVES_UP | {"traits": "hangs-up-last second-pool"}),
+    ("connection-across-call", "providers/quote/get-rates/slow", "held-across-call", GIVES_UP),
     ("nests", "baseline/write/-/no-fault", "self-deadlock", {}),
     ("nests", "saturation/write/-/last-connection", "self-deadlock", {"service": {"pool_size": 3}}),
     ("nests-on-error no-checkout-timeout", "exceptions/write/insert-children/lock-timeout", "self-deadlock", {}),
@@ -107,6 +111,12 @@ def test_no_flaw_no_finding_when_the_service_gives_up(tmp_path):
     ran = run_flawed(tmp_path, "*/insert-*/late-reply", "*/insert-*/black-hole", **IMPATIENT)
     ran.assert_passed()
     assert len(ran.cases("pass")) == 4
+    assert not ran.report["findings"]
+
+
+def test_no_flaw_no_finding_when_the_service_gives_up_on_a_call(tmp_path):
+    ran = run_flawed(tmp_path, "providers/quote/get-rates/slow", operations=["quote"], **GIVES_UP)
+    ran.assert_passed()
     assert not ran.report["findings"]
 
 

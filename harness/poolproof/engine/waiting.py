@@ -10,6 +10,8 @@ from poolproof.taps.channel import HeldStatement
 from poolproof.taps.journal import Condition
 
 SHORTEST_HOLD = 0.1  # a service that gives up sooner has obstructed nobody
+# A service that gives up may free its connection a little before it hangs up on the call.
+NEARLY_ALL = 0.75
 STORM_SECONDS, STORM_ENOUGH = 1.5, 100
 
 
@@ -47,17 +49,26 @@ async def obstructs(
         # If only the machine is slow, this answer comes late too, and the bystander with it.
         worker_blocked = not await lane.responsive(survey.health, limits.pool_wait)
         blocked = not waiting() or not await through(0.02 + survey.bystander_seconds)
+    passed = monotonic()
     if not blocked:
         holders.let_go()
     await lane.until(
         lambda: all(t.ended for t in transactions) or not waiting(), began + hold - monotonic()
     )
     seconds = monotonic() - began
-    held = next((t.connection for t in transactions if not t.ended), None)
+    unended = [t for t in transactions if not t.ended]
     if seconds < SHORTEST_HOLD:
-        blocked, held = False, None
-    backends = await lane.observer.backends() if held else []
-    backend = next((b for b in backends if held and b.pid == held.pid), None)
+        blocked, unended = False, []
+    elif not (blocked or unended):
+        await lane.until(lambda: awaited.done, seconds / NEARLY_ALL - seconds)
+    backends = await lane.observer.backends() if unended else []
+    if (patience := _patience(awaited, began)) >= SHORTEST_HOLD:
+        nearly = began + NEARLY_ALL * patience
+        blocked |= passed >= nearly
+        unended = unended or [t for t in transactions if t.ended and t.ended >= nearly]
+    held = unended[0].connection if unended else None
+    ongoing = held and held.transaction
+    backend = next((b for b in backends if held and ongoing and b.pid == held.pid), None)
     let_go()
     holders.let_go()
     served = all([await lane.finish(flight) for flight in spread])
@@ -66,6 +77,13 @@ async def obstructs(
         served = await lane.finish(trial.bystander(), limits.release + hold)
     trial.look(Obstruction(awaited, seconds, blocked, served, worker_blocked, held, backend))
     return blocked or bool(held)
+
+
+def _patience(awaited: Call | Exchange, began: float) -> float:
+    """How long the service waited before it hung up on a call. Zero if it has not."""
+    if isinstance(awaited, Call) and awaited.done and awaited.status is None:
+        return awaited.done - began
+    return 0.0
 
 
 async def gives_up(trial: Trial, held: Held) -> float | None:

@@ -190,19 +190,26 @@ async def export(request):
     return response
 
 
+async def rates():
+    if "hangs-up-last" in TRAITS:  # the request's deadline passes just before the client's
+        await asyncio.wait_for(asyncio.shield(call("GET", "/rates")), 0.78)
+    else:
+        await call("GET", "/rates")
+
+
 @routes.post("/quote")
 async def quote(request):
     if "blocking-call" in FLAWS:
         urllib.request.urlopen(os.environ["PROVIDER_URL"] + "/rates", timeout=2).close()
     elif "connection-across-call" in FLAWS:
         async with pool.connection():
-            await call("GET", "/rates")
+            await rates()
     elif "transaction-across-call" in FLAWS:
         async with writers.transaction() as connection:
             await run(connection, "select count(*) from audits")
-            await call("GET", "/rates")
+            await rates()
     else:
-        await call("GET", "/rates")
+        await rates()
     await audit()
     return web.json_response({})
 

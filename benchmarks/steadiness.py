@@ -9,7 +9,7 @@ import sys
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
-from timed_run import CHECKOUT, timed_run
+from timed_run import CHECKOUT, Refused, timed_run
 
 # A hog ends by itself if this script is killed.
 HOG = "import os\nparent = os.getppid()\nwhile os.getppid() == parent: pass"
@@ -25,7 +25,11 @@ args, rest = parser.parse_known_args()
 
 def outcome(jobs):
     """The verdict, and a line for each case of each finding and for each doubt."""
-    run = timed_run(args.config, *jobs, *rest)
+    try:
+        run = timed_run(args.config, *jobs, *rest)
+    except Refused as error:
+        print(error, file=sys.stderr)
+        return "refused", frozenset()
     report, lines = run.report, set(run.report["problems"])
     for found in report["findings"]:
         name = f"{found['severity']} {found['kind']}"

@@ -7,11 +7,16 @@ import sys
 import tempfile
 import time
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 
 import psutil
 
 CHECKOUT = Path(__file__).parents[1] / "examples" / "checkout"
+
+
+class Refused(Exception):
+    """The run ended with no report."""
 
 
 @dataclass
@@ -38,12 +43,14 @@ def timed_run(config, *arguments, **env):
             stderr=subprocess.PIPE,
             text=True,
         )
-        next((line for line in child.stderr if line.startswith("about ")), None)
+        said = "".join(takewhile(lambda line: not line.startswith("about "), child.stderr))
         planned = time.monotonic() - began
         while child.poll() is None:
             peak = max(peak, child.memory_info().rss)
             time.sleep(0.02)
         seconds = time.monotonic() - began
-        report = json.loads(Path(out, "report.json").read_text())
+        if not (saved := Path(out, "report.json")).exists():
+            raise Refused(said + child.stderr.read())
+        report = json.loads(saved.read_text())
     working = report["seconds"] - report["measures"]["seconds_to_first_case"]
     return Timed(report, seconds, planned, planned + working, peak / 1e6)

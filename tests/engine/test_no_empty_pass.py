@@ -119,5 +119,16 @@ def test_a_finding_that_does_not_come_again_is_inconclusive(tmp_path):
     assert "did not come again" in ran.output
 
 
+def test_a_dropped_request_that_does_not_come_again_is_no_warning(tmp_path):
+    script = (
+        "once = [finding('unclean-shutdown', 'just the once', severity='warning')]\n"
+        "def cases(plan):\n    yield Case(None, NO_FAULT, fluke)\n"
+        "async def fluke(trial):\n    while once:\n        trial.report(once.pop())\n"
+    )
+    ran = with_script(tmp_path, script, "mine/*")
+    ran.assert_passed()
+    assert not ran.report["findings"]
+
+
 def test_a_script_with_a_mistake(tmp_path):
     assert_refused(with_script(tmp_path, "cases = nonsense"), "mine.py:2: NameError")

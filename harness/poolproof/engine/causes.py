@@ -19,6 +19,8 @@ SERVICE_WIDE = {
     "error-contract",
 }
 BY_SUMMARY = {"guardrail", "error-contract", "broken-invariant"}
+# Like errors, these must come again on a fresh process: a slow machine can cause them.
+FICKLE_WARNINGS = {"unclean-shutdown"}
 
 
 @dataclass
@@ -37,9 +39,13 @@ class Cause:
         return bool(self.sightings) and self.sightings[self.first].severity == "error"
 
     @property
+    def needs_proof(self) -> bool:
+        return self.is_error or any(f.kind in FICKLE_WARNINGS for f in self.sightings.values())
+
+    @property
     def to_confirm(self) -> Case | None:
         """Always the first in the plan's order, so that every run names the same case."""
-        if self.is_error and self.first not in self.confirmed | self.confirming:
+        if self.needs_proof and self.first not in self.confirmed | self.confirming:
             return self.first
         return None
 
@@ -84,7 +90,7 @@ class Causes:
         found = []
         for cause in self.all.values():
             proven = cause.confirmed.intersection(cause.sightings)
-            if cause.sightings and (proven or not cause.is_error):
+            if cause.sightings and (proven or not cause.needs_proof):
                 first = min(proven or cause.sightings, key=lambda case: case.order)
                 others = sorted(cause.sightings.keys() - {first}, key=lambda case: case.order)
                 finding = cause.sightings[first]

@@ -28,7 +28,8 @@ class Tally:
 
     @property
     def failed_fast(self) -> bool:
-        return self._fail_fast and any(cause.confirmed for cause in self.causes.all.values())
+        causes = self.causes.all.values()
+        return self._fail_fast and any(cause.confirmed and cause.is_error for cause in causes)
 
     @property
     def out_of_time(self) -> bool:
@@ -97,7 +98,8 @@ class Tally:
         hopeless = cause.refuted >= MOST_REFUTATIONS and not cause.confirmed
         for doubted in list(cause.sightings) if hopeless else [case]:
             found = cause.sightings.pop(doubted)
-            self._doubt(doubted, f"{found.kind} did not come again on a fresh process", found)
+            if found.severity == "error":
+                self._doubt(doubted, f"{found.kind} did not come again on a fresh process", found)
 
     def close(self, survey: Survey, left: list[Case]) -> None:
         """Fill in the result. `left` are the cases that never ran."""

@@ -20,6 +20,29 @@ class Shopper(HttpUser):
     def look(self):
         self.client.get("/products/2?token=hunter2")
 """
+SLOW_WORKER = """
+import gevent
+from locust import HttpUser, events, task
+from locust.runners import WorkerRunner
+
+def connect_and_lose_the_processor(runner, connect=WorkerRunner.connect_to_master):
+    connect(runner)
+    gevent.sleep(0.5)
+
+WorkerRunner.connect_to_master = connect_and_lose_the_processor
+
+@events.init.add_listener
+def prepare(runner, **_):
+    gevent.sleep(1 if isinstance(runner, WorkerRunner) else 0)
+    Shopper.product = 2
+
+class Shopper(HttpUser):
+    product = "unprepared"
+
+    @task
+    def look(self):
+        self.client.get(f"/products/{self.product}")
+"""
 
 
 async def answered(trial):
@@ -46,6 +69,19 @@ async def test_a_master_and_two_workers_count_what_the_service_counted(tmp_path)
             assert sent.total() == await answered(trial) - before - 1  # the first scrape
 
     await assert_runs(checkout_config(tmp_path, load={"workers": 2, "rate": 40}), experiment)
+
+
+async def test_a_worker_gets_no_work_until_it_is_set_up(tmp_path):
+    async def experiment(trial):
+        async with open_traffic(trial) as traffic:
+            phase = traffic.begin("steady")
+            assert await traffic.until(lambda: "GET /products/2" in phase.requests, 60)
+            await traffic.rest()
+            assert "GET /products/unprepared" not in phase.requests
+
+    (tmp_path / "locustfile.py").write_text(SLOW_WORKER)
+    load = {"locustfile": "locustfile.py", "users": 1, "workers": 1}
+    await assert_runs(checkout_config(tmp_path, load=load), experiment)
 
 
 @pytest.mark.parametrize(

@@ -57,8 +57,8 @@ class Generator:
             problem += f", with all of its {script['workers']} workers" * bool(script["workers"])
         except GeneratorLost:
             problem = "Locust did not start"
-        ended = (process for process in self.processes if process.returncode is not None)
-        raise SetupError(with_log(f"{problem}.", next(ended, self.processes[0])))
+        telling = max(self.processes, key=lambda p: (p.returncode is not None, bool(p.log())))
+        raise SetupError(with_log(f"{problem}.", telling))
 
     def order(self, order: Order) -> None:
         self._send(order)

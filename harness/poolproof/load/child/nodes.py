@@ -12,6 +12,7 @@ import gevent
 import locust
 from gevent.event import AsyncResult
 from gevent.lock import Semaphore
+from gevent.queue import Queue
 from locust.env import Environment
 from locust.runners import STATE_MISSING, MasterRunner, Runner
 from locust.util.load_locustfile import load_locustfile
@@ -74,11 +75,12 @@ class Leader:
         host, _, port = self._script["bind"].rpartition(":")
         runner = self._environment.create_master_runner(host, int(port))
         runner.register_message("sheet", lambda msg, **_: self._tell(sheet=msg.data))
+        # Locust calls a worker ready before it can take our messages, and drops them until then.
+        listening: Queue[str] = Queue()
+        runner.register_message("listening", lambda msg, **_: listening.put(msg.node_id))
         _init(self._environment, runner)
         self._tell(port=runner.server.port)
-        while len(runner.clients.ready) < self._script["workers"]:
-            gevent.sleep(WATCH_SECONDS)
-        self._workers = [client.id for client in runner.clients.ready][: self._script["workers"]]
+        self._workers = [listening.get() for _ in range(self._script["workers"])]
         for worker in self._workers:
             runner.send_message("script", dict(self._script), worker)
         gevent.spawn(self._watch, runner)
@@ -111,4 +113,5 @@ def work(host: str, port: int, locustfile: str | None = None) -> None:
     runner.register_message("script", on_script)
     runner.register_message("order", lambda msg, **_: started.get().orders.put(msg.data))
     _init(environment, runner)
+    runner.send_message("listening")
     runner.greenlet.join()

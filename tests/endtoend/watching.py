@@ -15,7 +15,7 @@ import psutil
 
 from support import runs
 from support.engine import ENGINE_ENV, docker, docker_prefix
-from support.servers import running
+from support.servers import frozen, running
 
 GATE = "gate/write/insert-children/pause"
 LINKED_GATE = f"{GATE}-linked"
@@ -78,6 +78,8 @@ class Watched:
         for process in chosen:
             with contextlib.suppress(psutil.NoSuchProcess):
                 process.send_signal(number)
+        if number == signal.SIGSTOP:
+            assert wait_for(lambda: all(frozen(p.pid) or not running(p.pid) for p in chosen), 30)
 
     @property
     def output(self):

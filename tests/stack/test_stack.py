@@ -10,7 +10,7 @@ from poolproof.errors import HarnessError, SetupError
 from poolproof.stack import links, postgres, programs
 from poolproof.stack.stack import open_stack
 from support.needs import needs_pgbouncer, needs_toxiproxy
-from support.servers import as_service
+from support.servers import as_service, frozen, until
 
 
 async def test_two_cold_starts_at_once_share_a_cache_and_nothing_else(monkeypatch, stack):
@@ -116,6 +116,7 @@ async def test_a_server_that_dies_or_hangs_is_named(part, number, monkeypatch):
         if number == signal.SIGKILL:
             await server.process.wait()
         else:
+            await until(lambda: frozen(server.process.pid))
             monkeypatch.setattr(postgres if part == "PostgreSQL" else links, "ANSWER_LIMIT", 0.2)
         with pytest.raises(HarnessError, match=f"^{part} (has stopped|did not answer)"):
             await stack.check()
@@ -129,4 +130,6 @@ async def test_a_removal_that_hangs_is_a_harness_error(monkeypatch):
         with pytest.raises(HarnessError, match="did not remove the toxic latency"):
             async with link.toxic("latency", latency=1):
                 monkeypatch.setattr(links, "ANSWER_LIMIT", 0.2)
-                stack.toxiproxy.server.process.signal(signal.SIGSTOP)
+                server = stack.toxiproxy.server.process
+                server.signal(signal.SIGSTOP)
+                await until(lambda: frozen(server.pid))

@@ -26,6 +26,16 @@ async def until(condition, limit=30):
     return result
 
 
+def frozen(pid):
+    """SIGSTOP returns before it has taken effect, and until then any thread may still answer."""
+    try:
+        threads = psutil.Process(pid).threads() if psutil.LINUX else []
+        tasks = {pid, *(thread.id for thread in threads)}
+        return all(psutil.Process(task).status() == psutil.STATUS_STOPPED for task in tasks)
+    except psutil.NoSuchProcess:
+        return False
+
+
 def running(pid):
     try:
         return psutil.Process(pid).status() not in (psutil.STATUS_ZOMBIE, psutil.STATUS_DEAD)

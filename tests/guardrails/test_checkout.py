@@ -59,6 +59,13 @@ def test_the_gate_fails_on_a_warning(tmp_path):
     assert (ran.code, ran.kinds()) == (1, {"error-contract"}), ran.output
 
 
+def test_a_warning_keeps_a_case_whose_second_fault_never_came(tmp_path):
+    case = "connections/create-order/insert-orders/reset+too-many-clients"
+    ran = checkout(tmp_path, case, bug="debug-replies")
+    assert ran.finding("error-contract")["cases"] == [case]
+    assert ran.cases("pass") == [case]
+
+
 def test_timeouts_are_read_and_proved_behind_transaction_pooling(tmp_path):
     config = flawed_config(
         tmp_path,

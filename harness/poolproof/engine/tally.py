@@ -1,5 +1,6 @@
 """The result of a run, as it builds up."""
 
+from dataclasses import replace
 from time import monotonic
 
 from poolproof.engine.cases import Case
@@ -52,9 +53,11 @@ class Tally:
 
     def enter(self, case: Case, outcome: Outcome) -> None:
         again = case in self._cases
-        if outcome.verdict == "skipped" and not (outcome.reason or outcome.findings or again):
-            self.expect(-1)
-            return
+        if outcome.verdict == "skipped" and not outcome.reason:  # it turned out not to apply
+            if not (outcome.findings or again):
+                self.expect(-1)
+                return
+            outcome = replace(outcome, verdict="pass")
         self._cases[case] = CaseResult(case.id, outcome.verdict, outcome.seconds, outcome.reason)
         self.sight(case, outcome.findings)
         if extras := outcome.extras:

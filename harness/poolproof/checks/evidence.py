@@ -7,8 +7,8 @@ from poolproof.history.looks import Backend
 
 
 def backend_state(connection: Connection, backend: Backend | None) -> str:
-    if not backend:  # behind a pooler, the pid on the wire is not the server's
-        return f"connection {connection.pid} is in a transaction, by the server's own status"
+    if not backend:  # it has ended, or a pooler hides the server's pid
+        return f"connection {connection.pid} was in a transaction, by the server's own status"
     age = format_duration(backend.age)
     return f"backend {backend.pid} is {backend.state}, for {age}, holding {backend.locks} locks"
 

@@ -35,12 +35,17 @@ class Cause:
         return min(self.sightings, key=lambda case: case.order)
 
     @property
+    def _sample(self) -> Finding | None:
+        """Any sighting, since all have the same kind and severity."""
+        return next(iter(self.sightings.values()), None)
+
+    @property
     def is_error(self) -> bool:
-        return bool(self.sightings) and self.sightings[self.first].severity == "error"
+        return bool(self._sample and self._sample.severity == "error")
 
     @property
     def needs_proof(self) -> bool:
-        return self.is_error or any(f.kind in FICKLE_WARNINGS for f in self.sightings.values())
+        return self.is_error or bool(self._sample and self._sample.kind in FICKLE_WARNINGS)
 
     @property
     def to_confirm(self) -> Case | None:

@@ -61,14 +61,13 @@ async def obstructs(
         blocked, unended = False, []
     elif not (blocked or unended):
         await lane.until(lambda: awaited.done, seconds / NEARLY_ALL - seconds)
-    backends = await lane.observer.backends() if unended else []
+    backends = {b.pid: b for b in await lane.observer.backends()} if unended else {}
     if (patience := _patience(awaited, began)) >= SHORTEST_HOLD:
         nearly = began + NEARLY_ALL * patience
         blocked |= passed >= nearly
         unended = unended or [t for t in transactions if t.ended and t.ended >= nearly]
     held = unended[0].connection if unended else None
-    ongoing = held and held.transaction
-    backend = next((b for b in backends if held and ongoing and b.pid == held.pid), None)
+    backend = backends.get(held.pid) if held and held.transaction else None
     let_go()
     holders.let_go()
     served = all([await lane.finish(flight) for flight in spread])

@@ -28,6 +28,10 @@ def idle(at):
     return [Session(1, SHOP, "idle", -100)]
 
 
+def lone(activity):
+    return Session(2, SHOP._replace(application="other"), activity, -30, -30)
+
+
 @pytest.mark.parametrize(
     ("pattern", "expected"),
     [
@@ -78,6 +82,24 @@ def test_a_batch_job_in_one_long_transaction_is_a_warning():
 
     diagnosis = judged(sessions, visits=QUICK)
     assert (diagnosis.name, kinds(diagnosis)) == ("healthy", [("long-transaction", "warning")])
+
+
+@pytest.mark.parametrize(
+    ("activity", "visit"), [("open", Visit(0.1, 9, 200)), ("running", Visit(0.1, 10, None))]
+)
+def test_a_lone_session_is_not_blamed_for_a_full_pools_long_queue(activity, visit):
+    def sessions(at):
+        return [Session(1, SHOP, "running", at - 0.02, at - 0.02), lone(activity)]
+
+    diagnosis = judged(sessions, visits=[visit])
+    assert kinds(diagnosis) == [("pool-too-small", "error"), ("long-transaction", "warning")]
+
+
+def test_a_lone_statement_is_blamed_if_the_other_pool_has_room():
+    def sessions(at):
+        return [Session(1, SHOP, "idle", at - 0.19), lone("running")]
+
+    assert kinds(judged(sessions, visits=[Visit(0.1, 10, None)])) == [("slow-query", "error")]
 
 
 def test_an_old_transaction_whose_statements_come_with_the_bystander_is_a_leak():

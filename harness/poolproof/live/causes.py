@@ -45,6 +45,12 @@ class Causes:
         return not self.waiting.measured and self.pool.full and service
 
     @property
+    def _job_beside_a_queue(self) -> bool:
+        """Whether it is one long statement, while another pool is full and explains the wait."""
+        crowded = any(other.full and not other.frozen for other in self.others)
+        return self.pool.size == 1 and self.pool.frozen and crowded
+
+    @property
     def _alone(self) -> bool:
         return all(len(other.unused) == other.size for other in self.others)
 
@@ -126,7 +132,7 @@ class Causes:
         # With a queue, a statement is slow if it alone takes longer than a waiter may wait.
         limit = self.limits.slow_query
         slow = self.pool.doing("running", min(limit, self.limits.pool_wait * 1.2))
-        harmful = self._starving and slow.share >= _LARGE_SHARE
+        harmful = self._starving and slow.share >= _LARGE_SHARE and not self._job_beside_a_queue
         if not harmful:
             slow = self.pool.doing("running", limit)
             at_once = len({episode.session.pid for episode in slow.episodes})

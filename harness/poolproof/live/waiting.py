@@ -84,7 +84,7 @@ def _judge_bystander(waiting: Waiting, window: Window, limit: float, lasting: fl
     waiting.bystander_wait = median(visit.seconds for _, visit in current)
     waiting.bystander_delayed = lasted(lambda v: v.seconds > limit or v.status in _TURNED_AWAY)
     waiting.bystander_failing = lasted(lambda v: not v.served or v.seconds > limit)
-    waiting.bystander_served = any(v.served and v.start > window.seconds / 4 for v in visits)
+    waiting.bystander_served = any(v.served and v.end > window.seconds / 4 for v in visits)
     if waiting.bystander_failing:
         failures = sorted({str(v.status or v.error or "no reply") for v in visits if not v.served})
         waiting.evidence.append(

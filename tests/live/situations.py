@@ -33,8 +33,20 @@ async def leave_open(connection, row=100):
 
 
 async def healthy_and_busy(service):
+    """Short pauses, and short waits for one row.
+
+    That row is locked and freed within one message, and a connection is always spare.
+    Otherwise a busy machine, by delaying the clients, would make real contention of it.
+    """
+
+    async def request(connection, own_row):
+        await connection.execute("begin")
+        await connection.execute(UPDATE, own_row)
+        await asyncio.sleep(0.005)
+        await connection.execute(f"{UPDATE.replace('$1', '10')}; select pg_sleep(0.03); commit")
+
     await service.grow(4)
-    service.clients(4, transaction(query_for=0.03, pause_for=0.005, row=1), think=0.15)
+    service.clients(3, request, think=0.1)
 
 
 async def brief_spike(service):
@@ -172,28 +184,30 @@ SITUATIONS = {
     "too small beside a report": (too_small_beside_a_report, None, SMALL, SMALL),
     "slow elsewhere": (slow_elsewhere, HEALTHY, UNKNOWN, None),
 }
+# One event loop plays every service of a round, and must stay quick on a busy machine.
+ROUNDS = [list(SITUATIONS)[first::4] for first in range(4)]
 
 
-async def diagnoses(postgres, name, seconds, ready=None):
+async def diagnoses(postgres, name, seconds, ready):
     """Create a situation, sample it once, and diagnose it from each set of sources."""
     async with running_service(postgres) as service:
-        if ready:
-            await ready.wait()
+        await ready.wait()
         await SITUATIONS[name][0](service)
         settings = Settings(service.dsn, seconds, url=service.url, metrics=service.metrics)
         server = Server(service.dsn)
         service.held.callback(server.close)
         window = await collect(server, settings)
-        if ready:
-            await ready.wait()  # dropping a database would disturb the windows still open
+        await ready.wait()  # dropping a database would disturb the windows still open
     windows = replace(window, visits=[], scrapes=[]), replace(window, scrapes=[]), window
     return [diagnose(each, settings.scope, settings.limits) for each in windows]
 
 
 async def diagnose_all(postgres, seconds):
-    ready = asyncio.Barrier(len(SITUATIONS))
-    async with asyncio.TaskGroup() as group:
-        tasks = {n: group.create_task(diagnoses(postgres, n, seconds, ready)) for n in SITUATIONS}
+    tasks = {}
+    for names in ROUNDS:
+        ready = asyncio.Barrier(len(names))
+        async with asyncio.TaskGroup() as group:
+            tasks |= {n: group.create_task(diagnoses(postgres, n, seconds, ready)) for n in names}
     return {name: task.result() for name, task in tasks.items()}
 
 

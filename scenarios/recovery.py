@@ -5,7 +5,17 @@ The cases are filed under the scenario of their fault.
 
 from collections.abc import Iterator
 
-from poolproof.api import Case, Plan, Recording, Step, Trial, errors, finish_requests, obstructs
+from poolproof.api import (
+    Case,
+    Plan,
+    Recording,
+    Statement,
+    Step,
+    Trial,
+    errors,
+    finish_requests,
+    obstructs,
+)
 
 
 def cases(plan: Plan) -> Iterator[Case]:
@@ -141,14 +151,21 @@ async def slow(trial: Trial) -> None:
 
 
 async def second_reconciler(trial: Trial) -> None:
-    """Another starts while the first is in its call, and gets a first look at the work."""
-    held, seen = await trial.hold_call(), len(trial.history.statements)
+    """Another starts while the first is in its call, and gets to take the work or leave it."""
+    held, began = await trial.hold_call(), trial.clock()
+    claim = next((step.sql for step in trial.operation.steps if step.ordinary), None)
     await trial.books.start_reconciler()
-    await trial.until(
-        lambda: (
-            not held.waiting
-            or any(s.sql.ordinary and s.done for s in trial.history.statements[seen:])
-        ),
-        trial.limits.startup,
-    )
-    await trial.until(lambda: not held.waiting, 0.05)
+    second, history = trial.books.reconcilers[-1], trial.history
+
+    def sent() -> list[Statement]:
+        new = (s for s in history.statements if s.connection.opened > began)
+        return [s for s in new if s.connection.source == "reconciler" and s.sql.ordinary]
+
+    def decided() -> bool:
+        looked_again = sum(statement.sql == claim for statement in sent()) > 1
+        called = any(call.at > began and call.done for call in history.calls)
+        return called or looked_again or second.returncode is not None or not held.waiting
+
+    await trial.until(lambda: sent() or decided(), trial.limits.startup)
+    with trial.dozing():  # its first statements may be those of its start-up
+        await trial.until(decided, trial.limits.release + trial.lane.site.start_seconds)

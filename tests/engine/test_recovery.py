@@ -41,6 +41,12 @@ def test_publishing_twice_is_otherwise_a_duplicate(tmp_path, case):
     assert ran.kinds() == {"duplicate-effect"}, ran.output
 
 
+def test_a_second_reconciler_is_given_time_to_get_past_its_start_up(tmp_path):
+    case = "saturation/reconcile-job/post-events/second-reconciler"
+    ran = run_jobs(tmp_path, case, route={}, recovery=RELAY, traits="checks-schema-first")
+    assert ran.kinds() == {"duplicate-effect"}, ran.output
+
+
 def test_an_outbox_may_lose_nothing(tmp_path):
     ran = run_jobs(
         tmp_path,

@@ -242,6 +242,10 @@ async def mark_done(name):
 
 
 async def relay():
+    if "checks-schema-first" in TRAITS:
+        async with pool.connection() as connection:
+            await run(connection, "select count(*) from pg_tables")
+        await asyncio.sleep(0.2)
     while True:
         try:
             async with pool.connection() as connection:
@@ -263,7 +267,7 @@ async def poll():
         with contextlib.suppress(Exception):
             async with pool.transaction() as connection:
                 await run(connection, "select count(*) from jobs")
-        await asyncio.sleep(0.02)
+        await asyncio.sleep(0 if "restless" in TRAITS else 0.02)
 
 
 @web.middleware

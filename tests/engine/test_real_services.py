@@ -51,6 +51,15 @@ def test_passes(tmp_path, traits, settings):
         assert "nothing limits the service's connections" in ran.output
 
 
+def test_a_poller_that_is_always_first_does_not_take_the_requests_faults(tmp_path):
+    only = ["*/write/begin*/reset", "*/write/ping*/reset", "*/write/begin*/waiter"]
+    ran = run_flawed(tmp_path, *only, traits="poller restless")
+    ran.assert_passed()
+    steps = [step["name"] for step in ran.report["coverage"][0]["steps"]]
+    assert steps == ["ping", "begin", "insert-parents", "insert-children", "commit"]
+    assert len(ran.cases("pass")) == 3
+
+
 def test_what_the_bystander_does_after_its_reply_is_no_step_of_an_operation(tmp_path):
     ran = run_flawed(tmp_path, "exceptions/write/commit/deadlock", traits="releases-after-reply")
     ran.assert_passed()

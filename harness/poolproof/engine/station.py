@@ -14,7 +14,7 @@ from poolproof.engine.lane import Lane
 from poolproof.engine.startup import Unwell, start
 from poolproof.engine.steps import Recording
 from poolproof.engine.survey import Survey
-from poolproof.engine.trial import Inconclusive, Irregular, Missed, Skipped, Trial
+from poolproof.engine.trial import Inconclusive, Irregular, Missed, Skipped, Stranger, Trial
 from poolproof.history.findings import Finding
 from poolproof.history.guardrails import Log
 from poolproof.history.history import History
@@ -78,13 +78,14 @@ class Station:
         return trial
 
     async def run(self, case: Case, audit_now: bool = False) -> Outcome:
-        began, outcome = monotonic(), Outcome()
+        began, outcome, behind_poller = monotonic(), Outcome(), False
         for _ in range(ATTEMPTS_BESIDE_POLLERS if self.survey.background else ATTEMPTS):
             try:
-                outcome = await self._attempt(case, audit_now)
+                outcome = await self._attempt(case, audit_now, behind_poller)
                 break
             except (Missed, Unwell, Blocked) as error:
                 self.fit &= isinstance(error, Missed)
+                behind_poller |= isinstance(error, Stranger)
                 outcome = Outcome("inconclusive", str(error).partition("\n")[0])
                 if isinstance(error, Irregular):
                     outcome = Outcome("skipped", IRREGULAR)
@@ -96,7 +97,7 @@ class Station:
         outcome.seconds = monotonic() - began
         return outcome
 
-    async def _attempt(self, case: Case, audit_now: bool) -> Outcome:
+    async def _attempt(self, case: Case, audit_now: bool, behind_poller: bool) -> Outcome:
         if self.fit and self.lane.down and self.lane.service:  # it died after its last case
             process, self.fit = self.lane.service.process, False
             found = judge(History(looks=[Exit(process.returncode)]))
@@ -105,6 +106,7 @@ class Station:
         if case.operation and case.fault != NO_FAULT:
             await self._warm_up(case.operation)
         trial, outcome = self.trial(case), Outcome()
+        trial.behind_poller = behind_poller
         await trial.prepare()
         trial.history = self.lane.journal.turn_page()
         service = self.lane.service
@@ -125,7 +127,7 @@ class Station:
         await self.auditor.look_at_data(trial, audit_now)
         trial.look(Log([*log, *trial.reconciler_log], self.lane.site.stack.postgres.password))
         if struck_a_stranger(trial):
-            raise Missed("the fault kept hitting background work instead of the request")
+            raise Stranger("the fault kept hitting background work instead of the request")
         outcome.findings = [describe(found, case, trial, log) for found in judge(trial.history)]
         outcome.findings += [describe(found, case, trial, log) for found in trial.findings]
         if any(found.severity == "error" for found in outcome.findings):

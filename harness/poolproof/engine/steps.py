@@ -99,15 +99,23 @@ class Locator:
         return key, self._counts[key]
 
 
-def without_foreign(events: Sequence[Event], own: Collection[Sql]) -> list[Event]:
-    """Leave out the BEGINs and pings that, as only hindsight shows, led to another's statement."""
+def without_foreign(
+    events: Sequence[Event], own: Collection[Sql], background: Collection[Hashable]
+) -> list[Event]:
+    """Leave out the BEGINs and pings that, as only hindsight shows, led to another's statement.
+
+    So too those of a poller whose statement had not come when the recording ended.
+    """
     kept: list[Event] = []
     leads_to_foreign: dict[Connection, bool] = {}
     for event in reversed(events):
         if isinstance(event, Statement):
             if event.sql.ordinary:
                 leads_to_foreign[event.connection] = event.sql not in own
-            elif leads_to_foreign.get(event.connection):
+            elif event.connection not in leads_to_foreign:
+                if event.sql.kind in ("begin", "ping") and event.sql in background:
+                    continue
+            elif leads_to_foreign[event.connection]:
                 if event.sql.kind in ("begin", "ping", "set"):
                     continue
                 if event.sql.kind in ("commit", "reset"):
@@ -127,7 +135,8 @@ def add_steps(
     located: list[dict[Hashable, Event]] = []
     for events, _ in runs:
         locator = Locator(own)
-        located.append({locator.address(event): event for event in without_foreign(events, own)})
+        kept = without_foreign(events, own, background)
+        located.append({locator.address(event): event for event in kept})
     common = [
         (address, event)
         for address, event in located[-1].items()

@@ -36,6 +36,10 @@ class Irregular(Missed):
     """The operation did its work without the step. If it always does, there is no such case."""
 
 
+class Stranger(Missed):
+    """The fault hit a poller's BEGIN or ping, which looks just like the request's."""
+
+
 class Skipped(Exception):
     """The case turned out not to apply. With no reason given, it is left out of the report."""
 
@@ -59,6 +63,7 @@ class Trial:
         self.holders: list[Holders] = []
         self.stopped = False  # the service is down because we stopped it
         self.reconciling = False
+        self.behind_poller = False  # send while a poller is held, so that it cannot go first
         self.connections_dropped = False
         self.reconciler_log: list[str] = []
         self.inspect_sessions = False  # even if no statement looked like changing one
@@ -145,9 +150,11 @@ class Trial:
     async def hold(self, step: Step | None = None) -> Held:
         """Send the operation and stop it at the step, which is the case's own by default."""
         step = step or self.step
-        operation = step.operation
+        operation, poller = step.operation, None
         if operation.stranded_by:
             await self.strand(operation.stranded_by)
+        elif self.behind_poller:
+            poller = await self._hold_poller()
         elif self.survey.background:
             await self.until(lambda: not self.busy, self.limits.release)
         locator = Locator(operation.statements)
@@ -157,6 +164,9 @@ class Trial:
             await self.books.reconcile(unless=lambda: trap.caught)
         else:
             flight = self.send()
+            if poller:
+                await self.noticed()
+                poller.release()
             await self.until(lambda: trap.caught or flight.done, self.limits.request)
             # Work after the reply is waited for while it goes on calling, as over a slow link.
             calls, deadline = -1, monotonic() + self.limits.request
@@ -176,6 +186,14 @@ class Trial:
         held: Held = trap.caught[0]
         self.strike(held)
         return held
+
+    async def _hold_poller(self) -> HeldStatement | None:
+        trap = self.trap(
+            lambda e: isinstance(e, Statement) and e.sql.ordinary and self.is_foreign(e.sql)
+        )
+        await self.until(lambda: trap.caught, LATE_SECONDS)
+        trap.disarm()
+        return next(iter(trap.caught), None)
 
     async def hold_statement(self, step: Step | None = None) -> HeldStatement:
         held = await self.hold(step)

@@ -65,7 +65,7 @@ async def test_a_master_and_two_workers_count_what_the_service_counted(tmp_path)
             await traffic.finish()
             sent = Counter({name: r.latency.count for name, r in phase.requests.items()})
             assert len(traffic.generator.nodes) == 3
-            assert sent["pay"] == sent["pay/before"] > 0
+            assert sent["pay"] == phase.requests["pay/before"].succeeded > 0
             assert sent.total() == await answered(trial) - before - 1  # the first scrape
 
     await assert_runs(checkout_config(tmp_path, load={"workers": 2, "rate": 40}), experiment)

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 
 from poolproof.api import (
     Case,
+    HeldCall,
     Plan,
     Recording,
-    Statement,
     Step,
     Trial,
     errors,
@@ -144,28 +144,42 @@ async def slow(trial: Trial) -> None:
         held = await trial.hold_call(effect=True)
         if not await obstructs(trial, held.call, lambda: held.waiting, held.release):  # noqa: B023
             return
-        await trial.books.reconcile()
-        await trial.books.stop_reconcilers()
-        await finish_requests(trial)
-        await trial.prepare()
+        await start_afresh(trial)
 
 
 async def second_reconciler(trial: Trial) -> None:
     """Another starts while the first is in its call, and gets to take the work or leave it."""
-    held, began = await trial.hold_call(), trial.clock()
-    claim = next((step.sql for step in trial.operation.steps if step.ordinary), None)
+    held = await trial.hold_call()
     await trial.books.start_reconciler()
-    second, history = trial.books.reconcilers[-1], trial.history
+    if not await other_decides(trial, held):
+        # The first gave up sooner than another can start, so now both start together.
+        await start_afresh(trial)
+        trial.reconciler_copies = 2
+        await other_decides(trial, await trial.hold_call())
 
-    def sent() -> list[Statement]:
-        new = (s for s in history.statements if s.connection.opened > began)
-        return [s for s in new if s.connection.source == "reconciler" and s.sql.ordinary]
 
-    def decided() -> bool:
-        looked_again = sum(statement.sql == claim for statement in sent()) > 1
+async def other_decides(trial: Trial, held: HeldCall) -> bool:
+    """Whether the other reconciler had its chance while the call was held."""
+    history, began = trial.history, held.call.at
+    claim = next((step.sql for step in trial.operation.steps if step.ordinary), None)
+
+    def sent() -> list[object]:
+        since = (s for s in history.statements if s.at > began and s.sql.ordinary)
+        return [s.sql for s in since if s.connection.source == "reconciler"]
+
+    def over() -> bool:
         called = any(call.at > began and call.done for call in history.calls)
-        return called or looked_again or second.returncode is not None or not held.waiting
+        exited = any(process.returncode is not None for process in trial.books.reconcilers)
+        return called or exited or sent().count(claim) > 1 or not held.waiting
 
-    await trial.until(lambda: sent() or decided(), trial.limits.startup)
+    await trial.until(lambda: sent() or over(), trial.limits.startup)
     with trial.dozing():  # its first statements may be those of its start-up
-        await trial.until(decided, trial.limits.release + trial.lane.site.start_seconds)
+        await trial.until(over, trial.limits.release + trial.lane.site.start_seconds)
+    return held.waiting
+
+
+async def start_afresh(trial: Trial) -> None:
+    await trial.books.reconcile()
+    await trial.books.stop_reconcilers()
+    await finish_requests(trial)
+    await trial.prepare()

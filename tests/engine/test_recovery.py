@@ -41,9 +41,10 @@ def test_publishing_twice_is_otherwise_a_duplicate(tmp_path, case):
     assert ran.kinds() == {"duplicate-effect"}, ran.output
 
 
-def test_a_second_reconciler_is_given_time_to_get_past_its_start_up(tmp_path):
+@pytest.mark.parametrize("traits", ["checks-schema-first", "starts-slowly"])
+def test_a_second_reconciler_is_given_time_to_get_past_its_start_up(tmp_path, traits):
     case = "saturation/reconcile-job/post-events/second-reconciler"
-    ran = run_jobs(tmp_path, case, route={}, recovery=RELAY, traits="checks-schema-first")
+    ran = run_jobs(tmp_path, case, route={}, recovery=RELAY | {"within": "5s"}, traits=traits)
     assert ran.kinds() == {"duplicate-effect"}, ran.output
 
 

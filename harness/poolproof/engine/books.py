@@ -88,7 +88,9 @@ class Bookkeeper:
             if await lane.finish(lane.send(webhook.request, "webhook", webhook.values)):
                 webhooks.remove(webhook)
 
-    async def reconcile(self, while_progressing: bool = False, unless: Condition = bool) -> Books:
+    async def reconcile(
+        self, while_progressing: bool = False, unless: Condition = bool, copies: int = 1
+    ) -> Books:
         """Let recovery run until the books balance or `recovery.within` has passed.
 
         With many cases' work waiting, `while_progressing` gives each piece of it that long.
@@ -122,7 +124,8 @@ class Bookkeeper:
             running = any(process.returncode is None for process in self.reconcilers)
             if not running and (self.recovery.mode == "once" or not self.reconcilers):
                 await self.stop_reconcilers()
-                await self.start_reconciler()
+                for _ in range(copies):
+                    await self.start_reconciler()
             await lane.journal.until(unless, POLL_SECONDS)
 
     async def _references(self, key: str, sql: str) -> set[str]:

@@ -63,6 +63,7 @@ class Trial:
         self.holders: list[Holders] = []
         self.stopped = False  # the service is down because we stopped it
         self.reconciling = False
+        self.reconciler_copies = 1  # how many `hold` starts at once
         self.behind_poller = False  # send while a poller is held, so that it cannot go first
         self.connections_dropped = False
         self.reconciler_log: list[str] = []
@@ -161,7 +162,7 @@ class Trial:
         trap = self.trap(lambda event: locator.address(event) == step.address)
         if operation.stranded_by:
             self.reconciling = True
-            await self.books.reconcile(unless=lambda: trap.caught)
+            await self.books.reconcile(unless=lambda: trap.caught, copies=self.reconciler_copies)
         else:
             flight = self.send()
             if poller:

@@ -7,6 +7,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 import urllib.request
 
 import aiohttp
@@ -139,6 +140,8 @@ async def set_state(connection):
 async def audit():
     if "after-reply" in TRAITS:
         await asyncio.sleep(0.005)
+    if "computes-first" in TRAITS:
+        time.sleep(0.05)
     if "audit-leaks" in FLAWS:
         kept.append(connection := await writers.acquire())
         await run(connection, "insert into audits default values")
@@ -246,6 +249,8 @@ async def relay():
         async with pool.connection() as connection:
             await run(connection, "select count(*) from pg_tables")
         await asyncio.sleep(0.2)
+    if "starts-slowly" in TRAITS:  # for longer than it waits for a provider
+        await asyncio.sleep(1)
     while True:
         try:
             async with pool.connection() as connection:

@@ -31,6 +31,7 @@ ERRORS = [
     ("pool-per-request", "baseline/write/-/no-fault", "leaked-connection", {}),
     ("leaks-every-tenth", "baseline/write/-/no-fault", "leaked-connection", {}),
     ("audit-leaks", "exceptions/write/insert-audits/deadlock", "leaked-connection", {"traits": "after-reply"}),
+    ("audit-leaks", "exceptions/write/insert-audits/deadlock", "leaked-connection", {"traits": "after-reply computes-first"}),
     ("failed-begin-keeps-slot", "connections/write/begin/reset", "leaked-connection", {"traits": "second-pool"}),
     ("failed-begin-keeps-slot", "connections/write/begin/reset", "leaked-connection", {"service": {"pool_size": 3}}),
     ("failed-begin-keeps-slot", "connections/write/begin/reset", "leaked-connection", {"traits": "poller"}),

@@ -75,7 +75,7 @@ async def _idle(station: Station, runs: dict[Recording, list[Run]]) -> set[Hasha
 
 async def _repeat(station: Station, operation: Recording, gap: float) -> list[Run]:
     """The runs after a warm-up, or the only one there is if the operation does damage."""
-    lane = station.lane
+    lane, cut_short = station.lane, False
     runs: list[Run] = []
     for _ in range(1 + RUNS):
         await station.revive()
@@ -100,11 +100,21 @@ async def _repeat(station: Station, operation: Recording, gap: float) -> list[Ru
                 lane.site.progress.found(found)
             station.fit, operation.does_damage = False, True
             return runs[-1:]
+        cut_short |= len(runs) > 1 and _went_on(trial, run)
     warm_up, *later = ({s.sql for s in history.statements if s.sql.stateful} for history, _ in runs)
     if warm_up and not warm_up & later[-1]:  # set once, on first use: that is initialisation
         await session_state.allow_present_settings(lane, station.survey)
     lane.warm.add(operation.name)
-    return runs[1:]
+    return await _repeat(station, operation, LONG_GAP) if cut_short and gap < LONG_GAP else runs[1:]
+
+
+def _went_on(trial: Trial, run: History) -> bool:
+    """Whether work that is not the bystander's came after the silence that ended the run."""
+    history, survey = trial.history, trial.survey
+    known = {*survey.background, *survey.bystander, *(s.sql for s in run.statements)}
+    statements = {s.sql for s in history.statements if s.sql.ordinary}
+    effects = {label(call) for call in history.calls[len(run.calls) :] if call.ledger}
+    return not known.issuperset(statements | effects)
 
 
 async def _damaged(trial: Trial) -> bool:

@@ -37,7 +37,9 @@ def test_the_correct_service_passes_and_its_metrics_join_the_timeline(tmp_path):
 @needs_toxiproxy
 def test_the_correct_service_recovers_from_each_kind_of_fault(tmp_path):
     faults = "provider-reset,database-partition,spike,failing-share,kill"
-    ran = run_load(checkout_config(tmp_path, limits=LIMITS), "--faults", faults, *BRIEF)
+    # The default rates fill three fifths of the pool: too much if other tests then slow it down.
+    config = checkout_config(tmp_path, limits=LIMITS, load={"bystander_rate": 6})
+    ran = run_load(config, "--faults", faults, *BRIEF)
     ran.assert_passed()
     for name in ("provider-reset", "database-partition", "failing-share", "kill"):
         assert ran.report["measures"][f"load.{name}"][1]["operations_failed"], name
